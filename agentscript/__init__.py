@@ -1,0 +1,1 @@
+"""Agent Script: text to `schemas.Agent`, with diagnostics."""

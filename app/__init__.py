@@ -1,0 +1,1 @@
+"""What people run. Nothing here is imported by users."""

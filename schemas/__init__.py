@@ -1,0 +1,23 @@
+"""The data that turnstep's parts exchange, as frozen pydantic models."""
+
+from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.calls import ActionResult
+from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
+from turnstep.schemas.failures import Failure
+from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest
+
+__all__ = [
+    "Action",
+    "ActionEvent",
+    "ActionResult",
+    "Agent",
+    "AgentMessage",
+    "CustomAction",
+    "Event",
+    "Failure",
+    "Options",
+    "Selection",
+    "SelectionRequest",
+    "Topic",
+    "UserMessage",
+]

@@ -1,0 +1,94 @@
+"""An agent: what a script compiles to, and what Python declares directly."""
+
+from typing import Any, Literal
+
+from turnstep.schemas.expressions import Expression, Template
+from turnstep.schemas.statements import Placed, Statement
+from turnstep.schemas.tools import Tool
+
+
+class Variable(Placed):
+    """A value that all topics share for the whole conversation."""
+
+    name: str
+    type: str = "string"
+    """As Agent Script spells it: `number`, `date`, `list[object]`."""
+    mode: Literal["mutable", "constant", "linked"] = "mutable"
+    default: Any = None
+    description: str | None = None
+    external: bool = False
+
+
+class Input(Placed):
+    name: str
+    type: str = "string"
+    description: str | None = None
+    required: bool | None = None
+    """Unset, the model may fill the input even where no `with` names it. If False, only where one does."""
+    default: Expression | None = None
+
+
+class Output(Placed):
+    name: str
+    type: str = "string"
+    description: str | None = None
+    hidden: bool = False
+    """Statements can read it, and the model cannot."""
+
+
+class Action(Placed):
+    """One operation, run by whatever is bound to its target."""
+
+    name: str
+    target: str
+    description: str | None = None
+    """Unset, it is the binding's, or else the name made readable."""
+    inputs: list[Input] | None = None
+    """Unset, they are the binding's own."""
+    outputs: list[Output] = []
+    confirm: bool = False
+    progress_message: str | None = None
+
+
+class ConnectedAgent(Action):
+    """An agent that runs elsewhere, and is bound as an action is."""
+
+    after_response: list[Statement] = []
+
+
+class Topic(Placed):
+    """One job of an agent, with the instructions and tools for it."""
+
+    name: str
+    description: str = ""
+    examples: list[str] = []
+    """Things a user might say that belong here."""
+    system: Template | None = None
+    """Replaces the agent's instructions in this topic."""
+    instructions: str | list[Statement] = []
+    actions: list[Action] = []
+    tools: list[Tool] | None = None
+    """Unset, each action is a tool under its own name."""
+    before: list[Statement] = []
+    after: list[Statement] = []
+    router: bool = False
+    """The model must pick a tool here, and cannot reply."""
+    hosted: str | None = None
+    """The `schema` of a node that only Salesforce can run."""
+
+
+class Agent(Placed):
+    """Topics, and what they share."""
+
+    name: str
+    instructions: Template = ""
+    topics: list[Topic]
+    start: str | None = None
+    """The topic where a turn begins. Unset, the Agent Router picks one."""
+    reset_each_turn: bool = True
+    """If False, a turn begins where the last one ended."""
+    variables: list[Variable] = []
+    connected: list[ConnectedAgent] = []
+    welcome: Template = ""
+    error: Template = "Sorry, something went wrong. Please try again."
+    escalation: Template = ""

@@ -1,0 +1,104 @@
+"""What the step takes and what it gives."""
+
+from typing import Self
+
+from pydantic import Field
+
+from turnstep.schemas.events import Event, Opaque
+from turnstep.schemas.frozen import Frozen, Json, Record
+from turnstep.schemas.ledger import Ledger
+
+STEP = "conversational_tool_selection"
+USER_INTERACTOR = "user_interactor"
+SEND_MESSAGE = "send_message"
+
+
+class CustomAction(Frozen):
+    """An action that the model may pick."""
+
+    module_id: str = Field(min_length=1)
+    action_id: str = Field(min_length=1)
+    description: str
+    smart_chain_binding_name: str
+    parameters: Json | None = None
+    """A JSON Schema for an object. Without one, the action takes no parameters."""
+    examples: list[str] = []
+    """Things a user might say that call for this action."""
+    requires: list[str] = []
+    """Action ids or binding names that must have succeeded before this action is offered."""
+
+
+class ModelOptions(Frozen):
+    """The options that a configuration can also set for an agent or a topic."""
+
+    model_name: str | None = Field(None, min_length=1)
+    temperature: float | None = Field(None, ge=0, le=2)
+    max_tokens: int | None = Field(None, ge=1)
+    reasoning_effort: str | None = None
+    cache_variants: int = Field(1, ge=0)
+    max_history_events: int | None = Field(None, ge=1)
+
+
+class Options(ModelOptions):
+    """How the model is asked, and what it may pick from."""
+
+    custom_actions: list[CustomAction] = []
+    disabled_action_ids: list[str] = []
+    disabled_module_ids: list[str] = []
+    enabled_module_ids: list[str] | None = None
+    bound_parameters: Json = {}
+    """Values for any action's parameters of these names. The model neither sees nor fills them."""
+    include_prompt: bool = True
+
+
+class SelectionRequest(Frozen):
+    """The input of the activity `conversational_tool_selection`."""
+
+    history: list[Event]
+    content_template: str
+    inputs: Json = {}
+    options: Options = Field(default_factory=Options)
+    options_template: Json = {}
+    ledger: Ledger | None = None
+    """What a longer history has established. Unset, it is read from `history`."""
+    conversation_id: str | None = None
+    """For logs and spans only."""
+
+
+class Usage(Record):
+    """Tokens spent."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
+
+
+class Selection(Record):
+    """The output of the activity `conversational_tool_selection`: one action with valid parameters, or a reply."""
+
+    module_id: str
+    action_id: str
+    parameters: Json = {}
+    text: str = ""
+    prompt: str = ""
+    """The JSON text of the request body that gave this answer."""
+    smart_chain_binding_name: str | None = None
+    bound: list[str] = []
+    """The parameters that came from `bound_parameters`. The action's event leaves them out."""
+    withheld: dict[str, str] = {}
+    """Actions that the ledger kept from the model, by action id, with the reason."""
+    opaque: Opaque | None = None
+    model_name: str = ""
+    usage: Usage = Field(default_factory=Usage)
+    finish_reason: str | None = None
+    repairs: int = 0
+    cached: bool = False
+
+    @property
+    def is_reply(self) -> bool:
+        return (self.module_id, self.action_id) == (USER_INTERACTOR, SEND_MESSAGE)

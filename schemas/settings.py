@@ -1,0 +1,22 @@
+"""How one agent is run: the table `[agent.NAME]` of the configuration."""
+
+from pydantic import Field
+
+from turnstep.schemas.selection import ModelOptions
+
+
+class TopicSettings(ModelOptions):
+    """Step options for one topic. Those that are set win over the agent's."""
+
+
+class AgentSettings(ModelOptions):
+    """Step options and limits for an agent's conversations."""
+
+    max_history_events: int | None = Field(50, ge=1)
+    topics: dict[str, TopicSettings] = {}
+    max_model_calls: int = Field(20, ge=1, le=200)
+    max_transitions: int = Field(20, ge=1, le=200)
+    idle_seconds: float = Field(7 * 24 * 3600, gt=0)
+    confirm_seconds: float = Field(15 * 60, gt=0)
+    lean: bool = False
+    """Select in a local activity, and keep the prompt out of history."""

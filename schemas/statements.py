@@ -1,0 +1,83 @@
+"""The statements of a procedure."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from turnstep.schemas.expressions import Expression, Template
+from turnstep.schemas.frozen import Frozen
+
+
+class Placed(Frozen):
+    """Something that a script can declare."""
+
+    at: tuple[int, int] | None = None
+    """Its line and column there, counted from 1."""
+
+
+class Instruct(Placed):
+    """Add text to the prompt."""
+
+    kind: Literal["instruct"] = "instruct"
+    text: Template
+
+
+class Set(Placed):
+    kind: Literal["set"] = "set"
+    variable: str
+    value: Expression
+
+
+class Run(Placed):
+    """Call one of the topic's actions with no model involved, then run `then` over its outputs."""
+
+    kind: Literal["run"] = "run"
+    action: str
+    bound: dict[str, Expression] = {}
+    then: list[Statement] = []
+
+
+class Branch(Frozen):
+    condition: Expression
+    body: list[Statement]
+
+
+class If(Placed):
+    """`if`, any number of `else if`, and `else`."""
+
+    kind: Literal["if"] = "if"
+    branches: list[Branch]
+    otherwise: list[Statement] = []
+
+
+class Transition(Placed):
+    """Move to a topic, or to a connected agent, for good. It is also what a tool can do."""
+
+    kind: Literal["transition"] = "transition"
+    to: str
+
+
+class Collect(Placed):
+    """Ask for a variable until it has a value."""
+
+    kind: Literal["collect"] = "collect"
+    variable: str
+    message: Template
+
+
+Statement = Annotated[Instruct | Set | Run | If | Transition | Collect, Field(discriminator="kind")]
+
+
+def walk(statements: list[Statement]) -> list[Statement]:
+    """Every statement, nested ones included, in source order."""
+    found: list[Statement] = []
+    for statement in statements:
+        found.append(statement)
+        match statement:
+            case Run(then=then):
+                found += walk(then)
+            case If(branches=branches, otherwise=otherwise):
+                found += walk([*(inner for branch in branches for inner in branch.body), *otherwise])
+    return found

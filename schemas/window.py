@@ -1,0 +1,55 @@
+"""Which part of a history the model is shown."""
+
+from collections.abc import Sequence
+
+from pydantic_core import to_json
+
+from turnstep.schemas import limits
+from turnstep.schemas.events import ActionEvent, Event, UserMessage
+from turnstep.schemas.frozen import size_of
+
+SHORTENED_BYTES = 1000
+
+
+def turn_start(history: Sequence[Event]) -> int:
+    """The index of the newest user message, or the history's length if there is none."""
+    newest_first = reversed(range(len(history)))
+    return next((index for index in newest_first if isinstance(history[index], UserMessage)), len(history))
+
+
+def newest(history: Sequence[Event], count: int | None) -> list[Event]:
+    """The newest `count` events, of which the newest user message is always one."""
+    if count is None or count >= len(history):
+        return list(history)
+    first, start = len(history) - count, turn_start(history)
+    return list(history[first:]) if start >= first else [history[start], *history[first + 1 :]]
+
+
+def within_bytes(history: Sequence[Event], limit: int = limits.WINDOW_BYTES) -> list[Event]:
+    """Fit `limit`: drop earlier turns' events, then shorten this turn's results, then drop those, oldest first.
+
+    The newest user message is never touched, so it alone can pass the limit.
+    """
+    excess = size_of(history) - limit
+    if excess <= 0:
+        return list(history)
+    kept, start = dict(enumerate(history)), turn_start(history)
+    for index in range(start):
+        if excess > 0:
+            excess -= size_of(kept.pop(index))
+    for index in range(start + 1, len(history)):
+        if excess > 0 and isinstance(event := kept[index], ActionEvent):
+            kept[index] = _shortened(event)
+            excess -= size_of(event) - size_of(kept[index])
+    for index in range(start + 1, len(history)):
+        if excess > 0:
+            excess -= size_of(kept.pop(index))
+    return list(kept.values())
+
+
+def _shortened(event: ActionEvent) -> ActionEvent:
+    result = to_json(event.result)
+    if len(result) <= SHORTENED_BYTES:
+        return event
+    head = result[:SHORTENED_BYTES].decode(errors="ignore")
+    return event.model_copy(update={"result": f"{head}… (shortened from {len(result)} bytes)"})

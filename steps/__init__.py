@@ -1,0 +1,1 @@
+"""Activities, and all I/O."""

@@ -1,0 +1,35 @@
+"""What all tests share: one real Temporal server, and an environment free of the developer's own settings."""
+
+import os
+import shutil
+import uuid
+
+import pytest
+from hypothesis import settings
+from temporalio.testing import WorkflowEnvironment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("TURNSTEP_", "OPENAI_", "OTEL_", "TEMPORAL_")) and name != "TEMPORAL_CLI":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+async def temporal():
+    """The address of a Temporal server."""
+    async with await WorkflowEnvironment.start_local(
+        dev_server_existing_path=shutil.which("temporal"),
+        dev_server_log_level="never",
+        dev_server_extra_args=["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000"],
+    ) as server:
+        yield server.client.service_client.config.target_host
+
+
+@pytest.fixture
+def queue():
+    return f"test-{uuid.uuid4()}"

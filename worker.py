@@ -1,0 +1,1 @@
+"""`TurnstepPlugin`, and the worker."""

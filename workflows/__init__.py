@@ -1,0 +1,1 @@
+"""Deterministic code: the calls that workflows embed, and the conversation."""
