@@ -1,12 +1,13 @@
 """What all tests share: one real Temporal server, and an environment free of the developer's own settings."""
 
 import os
-import shutil
 import uuid
 
 import pytest
 from hypothesis import settings
 from temporalio.testing import WorkflowEnvironment
+
+from turnstep.app.local.programs import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,7 +24,7 @@ def clean_environment(monkeypatch):
 async def temporal():
     """The address of a Temporal server."""
     async with await WorkflowEnvironment.start_local(
-        dev_server_existing_path=shutil.which("temporal"),
+        dev_server_existing_path=str(program("temporal")),
         dev_server_log_level="never",
         dev_server_extra_args=["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000"],
     ) as server:

@@ -1,0 +1,44 @@
+"""Run a server for as long as any command uses it: `python keeper.py USERS_LOCK RUNNING_FD COMMAND...`.
+
+Each command holds a shared lock on USERS_LOCK, so the keeper gets it exclusively once the last one has gone, even
+if that one was killed. The keeper and the server inherit RUNNING_FD, a lock that tells others that they are alive.
+This file runs as a script and imports only the standard library.
+"""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+GRACE_SECONDS = 5
+
+
+def keep(users_lock: Path, running: int, command: list[str]) -> None:
+    finished = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: finished.set())
+    # Never closed: newcomers wait on this lock until the process, and so the old server, is gone.
+    users = os.open(users_lock, os.O_RDWR)
+    server = subprocess.Popen(command, pass_fds=[running], start_new_session=True)
+
+    def until_unused() -> None:
+        fcntl.flock(users, fcntl.LOCK_EX)
+        finished.set()
+
+    threading.Thread(target=until_unused, daemon=True).start()
+    while server.poll() is None and not finished.wait(0.2):
+        pass
+    server.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        server.wait(GRACE_SECONDS)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(server.pid, signal.SIGKILL)  # Ollama's model runner is in this group too.
+    server.wait()
+    os.close(running)
+
+
+if __name__ == "__main__":
+    keep(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

@@ -1,0 +1,135 @@
+"""From the name in TURNSTEP_LOCAL_MODEL to a model that Ollama can run."""
+
+import asyncio
+import hashlib
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+from turnstep.app.local.background import in_background
+from turnstep.app.local.errors import LocalStackError
+from turnstep.app.local.folder import cache_folder, lock, try_lock
+from turnstep.app.local.ollama import Ollama, prune_models
+
+QUANTIZATION = "q8_0"
+MODEL_FILES = ("*.safetensors", "*.json", "tokenizer.model")
+
+
+@dataclass(frozen=True)
+class Repository:
+    """Safetensors weights on Hugging Face."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A folder of safetensors weights, or a GGUF file."""
+
+    path: Path
+
+    def files(self) -> list[Path]:
+        if self.path.is_file():
+            return [self.path]
+        return sorted(file for pattern in MODEL_FILES for file in self.path.glob(pattern))
+
+
+@dataclass(frozen=True)
+class OllamaName:
+    name: str
+
+
+Source = Repository | OnDisk | OllamaName
+
+
+def source_of(name: str) -> Source:
+    path = Path(name).expanduser()
+    if (name.endswith(".gguf") and path.is_file()) or any(path.glob("*.safetensors")):
+        return OnDisk(path.resolve())
+    if name.startswith((".", "/", "~")) or name.endswith(".gguf"):
+        raise LocalStackError(f'TURNSTEP_LOCAL_MODEL: "{name}" is neither a .gguf file nor a folder of .safetensors')
+    return Repository(name) if name.count("/") == 1 and ":" not in name else OllamaName(name)
+
+
+def served_name(source: Source) -> str:
+    """What Ollama calls the model. Other weights get another name, so a stale import is never used."""
+    match source:
+        case OllamaName(name):
+            return name
+        case Repository(name):
+            label, identity = name.rpartition("/")[2], name
+        case OnDisk(path):
+            label = path.name
+            identity = str([(file, file.stat().st_size, file.stat().st_mtime_ns) for file in source.files()])
+    tag = hashlib.sha256(f"{identity} {QUANTIZATION}".encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^a-z0-9.]+', '-', label.lower()).strip('-.')[:60] or 'model'}:{tag}"
+
+
+async def provide(ollama: Ollama, source: Source) -> str:
+    """Fetch and import the model unless that has been done, and return the name to ask for."""
+    model = served_name(source)
+    try:
+        if not await ollama.has(model):
+            with (cache_folder("ollama") / "import.lock").open("ab") as importing:
+                if not try_lock(importing):
+                    print("Waiting for another turnstep command, which is fetching a model", file=sys.stderr)
+                    await lock(importing)
+                if not await ollama.has(model):
+                    await _fetch(ollama, source, model)
+    except (httpx2.HTTPError, LocalStackError) as error:
+        raise LocalStackError(
+            f"could not prepare the local model {model}: {str(error) or type(error).__name__}\n"
+            "Run the command again to carry on, or name another model in TURNSTEP_LOCAL_MODEL."
+        ) from error
+    return model
+
+
+async def _fetch(ollama: Ollama, source: Source, model: str) -> None:
+    match source:
+        case OllamaName(name):
+            print(f"Pulling {name} with Ollama", file=sys.stderr)
+            await ollama.pull(name)
+        case Repository(name):
+            folder = cache_folder("downloads", model.replace(":", "-"))
+            await _download(name, folder)
+            await _fetch(ollama, OnDisk(folder), model)
+            shutil.rmtree(folder)
+        case OnDisk(path):
+            print("Importing the model into Ollama. This happens once, and can take a few minutes.", file=sys.stderr)
+            await ollama.create(model, source.files(), None if path.is_file() else QUANTIZATION)
+            prune_models()
+
+
+async def _download(repository: str, folder: Path) -> None:
+    """Files that an interrupted run finished are kept."""
+    try:
+        from huggingface_hub import HfApi
+    except ImportError:
+        raise LocalStackError.without_extra("downloading it") from None
+    hub = HfApi()
+
+    def download() -> None:
+        listed = hub.model_info(repository, files_metadata=True)
+        sizes = {
+            file.rfilename: file.size or 0
+            for file in listed.siblings or []
+            if "/" not in file.rfilename and any(map(Path(file.rfilename).match, MODEL_FILES))
+        }
+        if not any(name.endswith(".safetensors") for name in sizes):
+            raise LocalStackError(
+                f"{repository} has no .safetensors files; name a GGUF repository as hf.co/{repository}"
+            )
+        print(f"Downloading {repository} from Hugging Face ({sum(sizes.values()) / 1e9:.1f} GB)", file=sys.stderr)
+        for partial in folder.rglob("*.incomplete"):
+            partial.unlink()
+        for name in sizes:
+            hub.hf_hub_download(repository, name, revision=listed.sha, local_dir=folder)
+
+    try:
+        await asyncio.wrap_future(in_background(download))
+    except (OSError, ValueError) as error:
+        raise LocalStackError(f"Hugging Face did not give {repository}: {error}") from error

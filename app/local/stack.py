@@ -1,0 +1,114 @@
+"""Start what the environment does not give: a Temporal server, a model, or both."""
+
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from turnstep.app.local.errors import LocalStackError
+
+__all__ = ["LocalStack", "LocalStackError", "local_stack"]
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_PORT = 7233
+UI_PORT_OFFSET = 1000
+MODEL_PORT_OFFSET = 2000
+
+
+@dataclass(frozen=True)
+class LocalStack:
+    environment: dict[str, str] = field(default_factory=dict)
+    """The variables that lead to what was started. The caller exports them."""
+    ui_url: str | None = None
+    """The Temporal UI's base URL: the local one, or else TURNSTEP_UI_URL."""
+    search_attributes: bool = False
+    """Whether TurnstepAgent, TurnstepTopic and TurnstepStatus are known to be registered."""
+
+
+@contextlib.asynccontextmanager
+async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterator[LocalStack]:
+    """Commands that run at once share the servers, which stop when the last of them ends, however it ends."""
+    temporal = temporal and not _has_temporal_address()
+    model = model and not os.environ.get("TURNSTEP_MODEL")
+    model_name = os.environ.get("TURNSTEP_LOCAL_MODEL", "").strip() or DEFAULT_MODEL
+    if temporal:
+        print("Using a local Temporal server. To use your own, set TEMPORAL_ADDRESS.", file=sys.stderr)
+    if model:
+        print(
+            f"Using the local model {model_name}. To use a provider's, set TURNSTEP_MODEL "
+            "with OPENAI_API_KEY or OPENAI_BASE_URL.",
+            file=sys.stderr,
+        )
+    if (temporal or model) and sys.platform == "win32":
+        raise LocalStackError("the local stack needs Linux or macOS; use WSL, or the settings above")
+
+    environment: dict[str, str] = {}
+    async with contextlib.AsyncExitStack() as started:
+        try:
+            if model:
+                environment |= await _start_model(started, model_name)
+            if temporal:
+                environment |= await _start_temporal(started)
+        except OSError as error:
+            raise LocalStackError(
+                f"the local stack could not start: {error}. XDG_CACHE_HOME chooses where it keeps its files."
+            ) from error
+        settings = {**os.environ, **environment}
+        yield LocalStack(
+            environment,
+            ui_url=settings.get("TURNSTEP_UI_URL", "").rstrip("/") or None,
+            search_attributes=settings.get("TURNSTEP_SEARCH_ATTRIBUTES", "").lower() in ("1", "true", "yes", "on"),
+        )
+
+
+def _has_temporal_address() -> bool:
+    if os.environ.get("TEMPORAL_ADDRESS"):
+        return True
+    from temporalio.envconfig import ClientConfigProfile
+
+    try:
+        profile = ClientConfigProfile.load()
+    except RuntimeError as error:
+        raise LocalStackError(f"Temporal's settings could not be read: {error}") from error
+    if not profile.address and (profile.api_key or (profile.tls and not profile.tls.disabled)):
+        raise LocalStackError(
+            "Temporal's settings have an API key or TLS, but no address. Set TEMPORAL_ADDRESS, "
+            "or unset them to use a local server."
+        )
+    return bool(profile.address)
+
+
+async def _start_temporal(started: contextlib.AsyncExitStack) -> dict[str, str]:
+    from turnstep.app.local.temporal import NAMESPACE, local_temporal
+
+    address, ui_url = await started.enter_async_context(local_temporal(_port(), _port() + UI_PORT_OFFSET))
+    return {
+        "TEMPORAL_ADDRESS": address,
+        "TEMPORAL_NAMESPACE": NAMESPACE,
+        "TURNSTEP_UI_URL": ui_url,
+        "TURNSTEP_SEARCH_ATTRIBUTES": "true",
+    }
+
+
+async def _start_model(started: contextlib.AsyncExitStack, name: str) -> dict[str, str]:
+    from turnstep.app.local.models import provide, source_of
+    from turnstep.app.local.ollama import local_ollama
+
+    source = source_of(name)
+    ollama = await started.enter_async_context(local_ollama(_port() + MODEL_PORT_OFFSET))
+    return {
+        "OPENAI_BASE_URL": f"{ollama.url}/v1",
+        "OPENAI_API_KEY": "local",  # In the place of the user's real key, which this server must not see.
+        "TURNSTEP_MODEL": await provide(ollama, source),
+        "TURNSTEP_API": os.environ.get("TURNSTEP_API") or "json",
+        "TURNSTEP_MODEL_TIMEOUT": os.environ.get("TURNSTEP_MODEL_TIMEOUT") or "600",
+    }
+
+
+def _port() -> int:
+    port = os.environ.get("TURNSTEP_LOCAL_PORT", "").strip() or str(DEFAULT_PORT)
+    highest = 65535 - MODEL_PORT_OFFSET
+    if not (port.isdecimal() and 1 <= int(port) <= highest):
+        raise LocalStackError(f'TURNSTEP_LOCAL_PORT is "{port}"; give a number from 1 to {highest}')
+    return int(port)
