@@ -1,1 +1,6 @@
-"""A scripted model, for tests that need no provider."""
+"""Test workflows and agents with no model provider."""
+
+from turnstep.testing.answers import Answer, call, cut, delayed, raw, say
+from turnstep.testing.scripted_model import ScriptedModel
+
+__all__ = ["Answer", "ScriptedModel", "call", "cut", "delayed", "raw", "say"]

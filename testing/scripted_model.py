@@ -1,0 +1,151 @@
+"""A model provider on loopback that gives the answers it is told to."""
+
+import json
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from pydantic import SecretStr
+
+from turnstep.schemas.frozen import Json
+from turnstep.steps.settings import Api, Settings
+from turnstep.testing.answers import Answer, Call, Cut, Delayed, Raw, Say, response_to
+
+MODEL_NAME = "scripted"
+API_KEY = "scripted-model-key"
+
+
+class ScriptedModel:
+    """A real HTTP server that speaks Chat Completions, Responses and constrained JSON.
+
+    `answers` are given in order, or are a function from a request's body to its answer.
+    `api` is the one that `settings` and `environment` choose.
+
+        with ScriptedModel([call("get_order", order_id="ord_1"), say("It has shipped.")]) as model:
+            selector = Selector(model.settings)
+    """
+
+    def __init__(self, answers: Iterable[Answer] | Callable[[Json], Answer] = (), *, api: Api = "chat") -> None:
+        self.requests: list[Json] = []
+        """The body of each request so far."""
+        self._function = answers if callable(answers) else None
+        self._answers = deque(() if callable(answers) else answers)
+        self._api = api
+
+    def __enter__(self) -> Self:
+        self._server = _Server(self._answer)
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop()
+
+    def script(self, *answers: Answer) -> None:
+        """Add answers. They are given before a function is asked."""
+        self._answers.extend(answers)
+
+    @property
+    def url(self) -> str:
+        """The base URL, as `OPENAI_BASE_URL` takes it."""
+        return f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    @property
+    def settings(self) -> Settings:
+        """Settings for a worker in this process."""
+        return Settings(base_url=self.url, api_key=SecretStr(API_KEY), model=MODEL_NAME, api=self._api)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Variables for a worker in another process."""
+        return {
+            "OPENAI_BASE_URL": self.url,
+            "OPENAI_API_KEY": API_KEY,
+            "TURNSTEP_MODEL": MODEL_NAME,
+            "TURNSTEP_API": self._api,
+        }
+
+    def _answer(self, request: Json) -> Answer:
+        self.requests.append(request)
+        with suppress(IndexError):
+            return self._answers.popleft()
+        if self._function is None:
+            return _refusal(f"ScriptedModel has no answer left for request {len(self.requests)}; script another")
+        try:
+            return self._function(request)
+        except Exception as error:  # A dropped connection would be retried, which hides the test's own fault.
+            return _refusal(f"ScriptedModel's function raised {error!r}")
+
+
+def _refusal(message: str) -> Raw:
+    return Raw(400, {"error": {"code": "script_failed", "message": message}})
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, answer: Callable[[Json], Answer]) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer = answer
+        self.stopped = threading.Event()
+        self.connections: set[socket.socket] = set()
+
+    def stop(self) -> None:
+        self.stopped.set()
+        self.shutdown()
+        self.server_close()
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        with suppress(ConnectionError):  # A caller that was cancelled or killed hangs up.
+            super().handle()
+
+    def finish(self) -> None:
+        self.server.connections.discard(self.connection)
+        with suppress(ConnectionError):
+            super().finish()
+
+    def do_POST(self) -> None:
+        length = int(self.headers["content-length"])
+        if len(body := self.rfile.read(length)) == length:
+            request = json.loads(body)
+            self._give(request, self.server.answer(request))
+
+    def _give(self, request: Json, answer: Answer) -> None:
+        match answer:
+            case Say() | Call():
+                self._send(Raw(200, response_to(request, answer)))
+            case Raw():
+                self._send(answer)
+            case Delayed(seconds, later):
+                self._give(request, Cut() if self.server.stopped.wait(seconds) else later)
+            case Cut():
+                self.close_connection = True
+            case _:
+                self._send(_refusal(f"ScriptedModel cannot give {answer!r}; use say(), call() or raw()"))
+
+    def _send(self, response: Raw) -> None:
+        body = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body)
+        data = body.encode() if isinstance(body, str) else body
+        self.send_response_only(response.status)
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        pass
