@@ -1,10 +1,14 @@
 """An agent: what a script compiles to, and what Python declares directly."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
 
 from turnstep.schemas.expressions import Expression, Template
-from turnstep.schemas.statements import Placed, Statement
-from turnstep.schemas.tools import Tool
+from turnstep.schemas.names import suggestion
+from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
+from turnstep.schemas.tools import Delegate, Tool, UseAction
 
 
 class Variable(Placed):
@@ -40,7 +44,8 @@ class Action(Placed):
     """One operation, run by whatever is bound to its target."""
 
     name: str
-    target: str
+    target: str = Field(default_factory=lambda fields: fields.get("name", ""))
+    """The name of its binding, with or without a scheme. Unset, it is the action's own name."""
     description: str | None = None
     """Unset, it is the binding's, or else the name made readable."""
     inputs: list[Input] | None = None
@@ -76,6 +81,12 @@ class Topic(Placed):
     hosted: str | None = None
     """The `schema` of a node that only Salesforce can run."""
 
+    def statements(self) -> list[Statement]:
+        """Every statement in the topic, nested ones and those of its tools included."""
+        instructions = [] if isinstance(self.instructions, str) else self.instructions
+        callbacks = [statement for tool in self.tools or [] for statement in tool.then]
+        return walk([*self.before, *instructions, *callbacks, *self.after])
+
 
 class Agent(Placed):
     """Topics, and what they share."""
@@ -92,3 +103,26 @@ class Agent(Placed):
     welcome: Template = ""
     error: Template = "Sorry, something went wrong. Please try again."
     escalation: Template = ""
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        if faults := list(self._dangling_names()):
+            raise ValueError("; ".join(faults))
+        return self
+
+    def _dangling_names(self) -> Iterator[str]:
+        places = {topic.name for topic in self.topics} | {agent.name for agent in self.connected}
+        if not self.topics:
+            yield "an agent needs a topic"
+        if len({topic.name for topic in self.topics}) < len(self.topics):
+            yield "two topics share a name"
+        if self.start is not None and self.start not in places:
+            yield f'no topic "{self.start}" to start in{suggestion(self.start, places)}'
+        for topic in self.topics:
+            actions = {action.name for action in topic.actions}
+            for use in [*topic.statements(), *(tool.does for tool in topic.tools or [])]:
+                match use:
+                    case Run(action=name) | UseAction(action=name) if name not in actions:
+                        yield f'no action "{name}" in topic "{topic.name}"{suggestion(name, actions)}'
+                    case Transition(to=name) | Delegate(to=name) if name not in places:
+                        yield f'topic "{topic.name}" leads to "{name}", which is no topic{suggestion(name, places)}'

@@ -31,12 +31,12 @@ class CustomAction(Frozen):
 class ModelOptions(Frozen):
     """The options that a configuration can also set for an agent or a topic."""
 
-    model_name: str | None = Field(None, min_length=1)
-    temperature: float | None = Field(None, ge=0, le=2)
-    max_tokens: int | None = Field(None, ge=1)
+    model_name: str | None = Field(default=None, min_length=1)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1)
     reasoning_effort: str | None = None
-    cache_variants: int = Field(1, ge=0)
-    max_history_events: int | None = Field(None, ge=1)
+    cache_variants: int = Field(default=1, ge=0)
+    max_history_events: int | None = Field(default=None, ge=1)
 
 
 class Options(ModelOptions):

@@ -1,0 +1,39 @@
+"""Everything that a conversation needs to know about its agent, fixed when it begins."""
+
+import base64
+import json
+import zlib
+from typing import Literal, Self
+
+from pydantic import Field
+
+from turnstep.schemas.agent import Agent
+from turnstep.schemas.calls import Contract
+from turnstep.schemas.frozen import Record
+from turnstep.schemas.settings import AgentSettings
+
+LOAD_AGENT = "load_agent"
+
+
+class Bundle(Record):
+    """An agent with its settings and the secret-free part of its bindings."""
+
+    format: Literal[1] = 1
+    agent: Agent
+    contracts: dict[str, Contract] = {}
+    """By target. A target that nothing is bound to has none."""
+    settings: AgentSettings = Field(default_factory=AgentSettings)
+    selection_task_queue: str | None = None
+    search_attributes: bool = False
+
+    def pack(self) -> str:
+        """Compressed text. A bundle crosses every continue-as-new, and a large script's tree outgrows a payload."""
+        # Only what was set is written, since that is how a topic's options are told from their defaults.
+        settings = self.settings.model_dump(mode="json", exclude={"topics"})
+        topics = {name: topic.model_dump(exclude_unset=True) for name, topic in self.settings.topics.items()}
+        data = self.model_dump(mode="json", exclude_none=True) | {"settings": settings | {"topics": topics}}
+        return base64.b64encode(zlib.compress(json.dumps(data, separators=(",", ":")).encode())).decode()
+
+    @classmethod
+    def unpack(cls, packed: str) -> Self:
+        return cls.model_validate(json.loads(zlib.decompress(base64.b64decode(packed))))

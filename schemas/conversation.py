@@ -1,0 +1,117 @@
+"""What goes into a conversation, and what comes out."""
+
+from typing import Literal
+
+from turnstep.schemas.events import Event
+from turnstep.schemas.frozen import Frozen, Json, Record
+from turnstep.schemas.memory import Memory, Status
+from turnstep.schemas.trace import TraceEntry
+
+
+class Continuation(Record):
+    """What one run of the workflow hands to the next."""
+
+    format: Literal[1] = 1
+    bundle: str
+    memory: Memory
+    answered: list[tuple[str, list[str]]] = []
+    """Run ids, oldest first, each with the message ids that it answered."""
+
+
+class ConversationStart(Frozen):
+    """The input of the `Conversation` workflow."""
+
+    agent: str
+    variables: Json = {}
+    history: list[Event] = []
+    topic: str | None = None
+    """Where that history left off. It matters to an agent that stays in its topic between turns."""
+    continuation: Continuation | None = None
+    """Set by the workflow itself."""
+
+
+class Message(Frozen):
+    """The argument of the updates `send` and `reply`."""
+
+    text: str
+
+
+class Answer(Frozen):
+    """The argument of the update `confirm`."""
+
+    confirmation_id: str
+    approved: bool
+
+
+class Confirmation(Record):
+    """One call that waits for the user's yes or no."""
+
+    id: str
+    name: str
+    parameters: Json
+    expires_at: str
+
+
+class ToolUse(Record):
+    """A tool that ran."""
+
+    name: str
+    topic: str
+    parameters: Json = {}
+
+
+class TurnResult(Record):
+    """What one message led to."""
+
+    number: int
+    message_id: str = ""
+    message: str | None = None
+    """What the user said. A person's reply, or an explicit answer to a confirmation, has none."""
+    replies: list[str] = []
+    by_person: bool = False
+    topic: str | None = None
+    status: Status = "open"
+    actions: list[ToolUse] = []
+    variables: Json = {}
+    confirmation: Confirmation | None = None
+    error: str | None = None
+    """Why the turn failed, for the operator. The user got the agent's error message."""
+    trace: list[TraceEntry] = []
+    started_at: str = ""
+    seconds: float = 0
+
+    @property
+    def reply(self) -> str:
+        """The replies, joined by a blank line."""
+        return "\n\n".join(self.replies)
+
+
+class Progress(Record):
+    """The turn that is running."""
+
+    number: int
+    message_id: str
+    message: str | None = None
+    doing: str = ""
+    """The action's progress message, or the step under way."""
+    trace: list[TraceEntry] = []
+
+
+class ConversationState(Record):
+    """Where a conversation stands. It is also the workflow's result."""
+
+    agent: str
+    welcome: str = ""
+    topic: str | None = None
+    status: Status = "open"
+    turns: int = 0
+    variables: Json = {}
+    confirmation: Confirmation | None = None
+
+
+class Transcript(Record):
+    """Turns as Temporal retains them, oldest first."""
+
+    turns: list[TurnResult]
+    expired: int = 0
+    """How many turns before these have passed the namespace's retention."""

@@ -1,0 +1,59 @@
+"""Why a turn did what it did. Long values are clipped here, and whole in the activities' own events."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from turnstep.schemas.failures import Failure
+from turnstep.schemas.frozen import Json, Record
+from turnstep.schemas.selection import Usage
+
+
+class Entered(Record):
+    """A topic began, or took over again after a delegation."""
+
+    kind: Literal["entered"] = "entered"
+    topic: str
+
+
+class Selected(Record):
+    """The model was asked."""
+
+    kind: Literal["selected"] = "selected"
+    topic: str
+    instructions: str
+    offered: list[str]
+    withheld: dict[str, str] = {}
+    """Each tool that the model was not shown, with the condition that kept it back."""
+    pick: str | None = None
+    """The tool, `send_message` for a reply, or nothing if the step failed."""
+    parameters: Json = {}
+    repairs: int = 0
+    cached: bool = False
+    usage: Usage = Field(default_factory=Usage)
+    seconds: float = 0
+
+
+class Ran(Record):
+    """An action was called, by a tool or by a `run` statement."""
+
+    kind: Literal["ran"] = "ran"
+    name: str
+    target: str
+    parameters: Json = {}
+    outputs: Any = None
+    failure: Failure | None = None
+    simulated: bool = False
+    seconds: float = 0
+
+
+class Changed(Record):
+    """A variable took a new value."""
+
+    kind: Literal["changed"] = "changed"
+    variable: str
+    before: Any = None
+    after: Any = None
+
+
+TraceEntry = Annotated[Entered | Selected | Ran | Changed, Field(discriminator="kind")]

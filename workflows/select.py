@@ -1,0 +1,58 @@
+"""Calling the step from a workflow."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+from turnstep.schemas import limits, window
+from turnstep.schemas.frozen import size_of
+from turnstep.schemas.ledger import Ledger
+from turnstep.schemas.selection import STEP, Selection, SelectionRequest
+
+# Someone is waiting for the answer, so an outage fails the call in about half a minute rather than never.
+_POLICY: dict[str, Any] = {
+    "retry_policy": RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_attempts=7),
+    "schedule_to_close_timeout": timedelta(minutes=20),
+    "result_type": Selection,
+}
+# This, not the model's pace, decides how soon another worker takes over from a dead one.
+_HEARTBEAT_TIMEOUT = timedelta(seconds=4)
+
+
+async def select_tool(
+    request: SelectionRequest, task_queue: str | None = None, *, summary: str = "Select a tool", local: bool = False
+) -> Selection:
+    """Have the model pick one action, or reply.
+
+    Args:
+        request: The history, templates and options. The history may be of any length: only a window is sent.
+        task_queue: Where the step's workers are, if not on this workflow's queue.
+        summary: The activity's label in the Temporal UI.
+        local: Run as a local activity. That is cheaper, but holds up queries while the model thinks.
+
+    Raises:
+        ActivityError: The step failed. Its cause is an `ApplicationError` whose `type` says how.
+        ApplicationError: Of type `InvalidRequest`, if the request is too large to send.
+    """
+    payload = _trimmed(request).model_dump(mode="json", exclude_none=True)
+    if (size := size_of(payload)) > limits.PAYLOAD_BYTES:
+        message = f"the request takes {size} bytes, over the payload limit of {limits.PAYLOAD_BYTES}"
+        raise ApplicationError(message, type="InvalidRequest", non_retryable=True)
+    selection: Selection
+    if local:
+        selection = await workflow.execute_local_activity(STEP, payload, summary=summary, **_POLICY)
+    else:
+        selection = await workflow.execute_activity(
+            STEP, payload, summary=summary, task_queue=task_queue, heartbeat_timeout=_HEARTBEAT_TIMEOUT, **_POLICY
+        )
+    return selection
+
+
+def _trimmed(request: SelectionRequest) -> SelectionRequest:
+    # A templated count is known only to the step, and may be the larger.
+    count = None if "max_history_events" in request.options_template else request.options.max_history_events
+    history = window.within_bytes(window.newest(request.history, count))
+    return request.model_copy(update={"history": history, "ledger": request.ledger or Ledger.of(request.history)})
