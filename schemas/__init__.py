@@ -4,6 +4,7 @@ from turnstep.schemas.agent import Action, Agent, Topic
 from turnstep.schemas.calls import ActionResult
 from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
 from turnstep.schemas.failures import Failure
+from turnstep.schemas.openai_messages import events_from_openai
 from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "SelectionRequest",
     "Topic",
     "UserMessage",
+    "events_from_openai",
 ]

@@ -47,6 +47,20 @@ def within_bytes(history: Sequence[Event], limit: int = limits.WINDOW_BYTES) -> 
     return list(kept.values())
 
 
+def halved(history: Sequence[Event]) -> list[Event] | None:
+    """Less of a history that was too much for a model, or None if nothing can be spared.
+
+    The older half goes, but earlier turns go first, and the newest event stays or the model would repeat its action.
+    """
+    half, start = len(history) // 2, turn_start(history)
+    if 0 < start < len(history):
+        return list(history[min(half, start) :])
+    shortened = [_shortened(event) if isinstance(event, ActionEvent) else event for event in history]
+    if size_of(shortened) < size_of(history) * 0.9:
+        return shortened
+    return newest(history, len(history) - half) if len(history) > 2 else None
+
+
 def _shortened(event: ActionEvent) -> ActionEvent:
     result = to_json(event.result)
     if len(result) <= SHORTENED_BYTES:

@@ -1,5 +1,6 @@
 """Check an action's parameters against its JSON Schema. Nothing is coerced, and nothing is fetched."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -63,13 +64,14 @@ class Schema:
     """A JSON Schema for an object of parameters."""
 
     def __init__(self, source: Json) -> None:
-        name = str(source.pop("$schema", ""))
-        dialect = _dialect(name)
+        self.digest = hashlib.sha256(json.dumps(source).encode()).hexdigest()
+        self.dialect = str(source.pop("$schema", ""))
+        dialect = _dialect(self.dialect)
         dialect.check_schema(source, format_checker=formats.FORMATS)
         if source.get("type", "object") not in ("object", ["object"]):
             raise InvalidSchema(f'its type must be "object", not {json.dumps(source["type"])}')
         self.source = source
-        root = specification_with(name, default=DRAFT202012).create_resource(source)
+        root = specification_with(self.dialect, default=DRAFT202012).create_resource(source)
         # An empty registry retrieves nothing, where jsonschema's default would fetch a remote $ref.
         self._resolver = Registry[Any]().resolver_with_root(root)
         self._validator = dialect(source, registry=Registry(), format_checker=formats.FORMATS)

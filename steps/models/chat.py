@@ -1,0 +1,107 @@
+"""Chat Completions, as OpenAI and the servers that copy it speak it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from turnstep.schemas.frozen import Json
+from turnstep.steps.models import reading
+from turnstep.steps.models.native import replayed
+from turnstep.steps.models.question import (
+    Answer,
+    ModelCalled,
+    ModelSaid,
+    Question,
+    Send,
+    UserSaid,
+    call_id,
+    given,
+    text_of,
+)
+
+PATH = "/chat/completions"
+
+# What DeepSeek, OpenRouter and Gemini want back with a call.
+_OPAQUE_IN_MESSAGE = ("reasoning_content", "reasoning_details", "extra_content")
+_OPAQUE_IN_CALL = ("extra_content",)
+
+
+class Chat:
+    def body(self, question: Question) -> Json:
+        body = {**settings(question), "messages": list(_messages(question))}
+        # `parallel_tool_calls` is never sent: some servers refuse it, others ignore it, and the first call is taken.
+        if question.tools:
+            body["tools"] = [{"type": "function", "function": tool.as_function()} for tool in question.tools]
+        if not question.may_reply:
+            body["tool_choice"] = "required"
+        return body
+
+    async def answer(self, question: Question, send: Send) -> Answer:
+        return await send(PATH, self.body(question), read)
+
+
+def settings(question: Question) -> Json:
+    options = question.options
+    return given(
+        model=question.model_name,
+        temperature=options.temperature,
+        max_tokens=options.max_tokens,
+        reasoning_effort=options.reasoning_effort,
+    )
+
+
+def read(body: Json) -> Answer:
+    choice = body["choices"][0]
+    message, finish_reason = choice["message"], choice.get("finish_reason")
+    if finish_reason == "error":
+        raise ValueError("the provider failed while it was answering")
+    calls = message.get("tool_calls") or [{"function": old} for old in [message.get("function_call")] if old]
+    function = (calls[0].get("function") or {}) if calls else {}
+    opaque = (
+        {"message": _picked(message, _OPAQUE_IN_MESSAGE), "call": _picked(calls[0], _OPAQUE_IN_CALL)} if calls else {}
+    )
+    return Answer(
+        text=_text(message.get("content")) or message.get("refusal") or "",
+        call=reading.tool_call(function.get("name"), function.get("arguments")) if calls else None,
+        # Where a second call had begun, the first is whole.
+        cut_off=finish_reason == "length" and len(calls) < 2,
+        opaque={place: fields for place, fields in opaque.items() if fields},
+        finish_reason=finish_reason,
+        usage=reading.usage(body, "prompt_tokens", "completion_tokens"),
+    )
+
+
+def _messages(question: Question) -> Iterator[Json]:
+    if question.system or not question.messages:
+        yield {"role": "system", "content": question.system}
+    after_result = False
+    for position, message in enumerate(replayed(question.messages)):
+        match message:
+            case UserSaid(text):
+                if after_result:  # Mistral refuses a user's message straight after a result.
+                    yield {"role": "assistant", "content": "(no reply)"}
+                yield {"role": "user", "content": text}
+            case ModelSaid(text):
+                yield {"role": "assistant", "content": text}
+            case ModelCalled(tool, arguments, result, opaque):
+                function = {"name": tool, "arguments": text_of(arguments)}
+                call = {"id": call_id(position), "type": "function", "function": function}
+                calls = [{**_picked(opaque.get("call"), _OPAQUE_IN_CALL), **call}]
+                extras = _picked(opaque.get("message"), _OPAQUE_IN_MESSAGE)
+                yield {"role": "assistant", "content": None, "tool_calls": calls, **extras}
+                yield {"role": "tool", "tool_call_id": call["id"], "content": result}
+        after_result = isinstance(message, ModelCalled)
+
+
+def _picked(fields: Any, names: tuple[str, ...]) -> Json:
+    return given(**{name: fields.get(name) for name in names}) if isinstance(fields, dict) else {}
+
+
+def _text(content: str | list[Json] | None) -> str | None:
+    """Some servers give content in parts, with the model's thinking among them."""
+    if isinstance(content, list):
+        return "".join(part.get("text") or part.get("refusal") or "" for part in content if _is_spoken(part))
+    return content
+
+
+def _is_spoken(part: Json) -> bool:
+    return part.get("type") in ("text", "refusal")

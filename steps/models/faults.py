@@ -1,0 +1,142 @@
+"""Which provider error means what."""
+
+import re
+import time
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any
+
+from turnstep.steps.models.question import text_of
+
+
+class Fault(Enum):
+    PASSING = auto()
+    """Try again."""
+    SLOW = auto()
+    """Try again, but another such wait is no quick try, so it is Temporal's."""
+    REJECTED = auto()
+    """No retry can help."""
+    OVERFLOW = auto()
+    """Send less history."""
+    GARBLED = auto()
+    """The provider could not read its own model's call. Repair it like any other."""
+    STALE_OPAQUE = auto()
+    """Send the history without the provider's opaque fields."""
+    WANTS_MAX_COMPLETION_TOKENS = auto()
+    WANTS_THOUGHT_SIGNATURES = auto()
+    WANTS_REASONING_CONTENT = auto()
+    REFUSES_TOOL_CHOICE = auto()
+    REFUSES_ENCRYPTED_REASONING = auto()
+
+
+class ProviderError(Exception):
+    """A call that gave no answer. The message is the provider's, with the key redacted."""
+
+    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class Rule:
+    statuses: Container[int]
+    says: str
+    """A pattern for the line `code=… type=… param=… message`."""
+    fault: Fault
+    advice: str = ""
+
+
+ANY = range(1000)
+BAD_REQUEST = (400, 422)
+_UNSUPPORTED = "(unsupported|not supported|n't support|not support)"
+
+# The first row that matches decides. The specific rows come first, since servers disagree on statuses.
+RULES = (
+    Rule(ANY, "insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded", Fault.REJECTED),
+    Rule((429,), "", Fault.PASSING),
+    Rule(ANY, "context_length_exceeded|exceed_context_size_error", Fault.OVERFLOW),
+    Rule(ANY, "maximum context length|exceeds? .{0,30}context (length|size|window)", Fault.OVERFLOW),
+    Rule(ANY, "(prompt|input) is too long|input token count .{0,30}exceeds", Fault.OVERFLOW),
+    Rule((413,), "", Fault.OVERFLOW),
+    Rule(ANY, "tool_use_failed|(failed to parse|error parsing) tool call", Fault.GARBLED),
+    Rule(BAD_REQUEST, "code=unsupported_parameter .*param=max_tokens ", Fault.WANTS_MAX_COMPLETION_TOKENS),
+    Rule(
+        BAD_REQUEST, f"max_tokens.{{0,40}}{_UNSUPPORTED}|use .?max_completion_tokens", Fault.WANTS_MAX_COMPLETION_TOKENS
+    ),
+    Rule(BAD_REQUEST, "missing .{0,10}thought.?signature", Fault.WANTS_THOUGHT_SIGNATURES),
+    Rule(BAD_REQUEST, "missing .?reasoning_content|reasoning_content.{0,60}must be", Fault.WANTS_REASONING_CONTENT),
+    Rule(BAD_REQUEST, "param=include |encrypted content is not supported", Fault.REFUSES_ENCRYPTED_REASONING),
+    Rule(BAD_REQUEST, "encrypted.content|reasoning_content|thought.?signature", Fault.STALE_OPAQUE),
+    Rule(BAD_REQUEST, "provided without its required", Fault.STALE_OPAQUE),
+    Rule(
+        BAD_REQUEST,
+        "enable-auto-tool-choice|does not support tools",
+        Fault.REJECTED,
+        "For a model without native tool calls, set TURNSTEP_API=json.",
+    ),
+    Rule(BAD_REQUEST, f"param=tool_choice |tool.choice.{{0,60}}{_UNSUPPORTED}", Fault.REFUSES_TOOL_CHOICE),
+    Rule(
+        BAD_REQUEST,
+        "param=reasoning_effort ",
+        Fault.REJECTED,
+        "Some models take tools only with TURNSTEP_API=responses, whatever the option reasoning_effort is.",
+    ),
+    Rule(BAD_REQUEST, "param=temperature ", Fault.REJECTED, "Leave the option temperature unset for this model."),
+    Rule(ANY, "code=(content_filter|invalid_prompt) ", Fault.REJECTED),
+    Rule((401, 403), "", Fault.REJECTED, "Check OPENAI_API_KEY."),
+    Rule((404,), "", Fault.REJECTED, "Check the model's name, OPENAI_BASE_URL and TURNSTEP_API."),
+    Rule((200, 408, 409, *range(500, 600)), "", Fault.PASSING),
+    Rule(ANY, "", Fault.REJECTED),
+)
+
+MESSAGE_CHARACTERS = 1000
+
+
+def diagnose(status: int, headers: Mapping[str, str], body: Any) -> ProviderError:
+    """What a response that holds no answer means. `body` is its JSON, or else its text."""
+    error = _error_in(body)
+    message = error.get("message") or error.get("detail") or body
+    message = (message if isinstance(message, str) else text_of(message)).strip()
+    code = error.get("code")
+    # A gateway reports its upstream's status inside a success.
+    meant = code if 200 <= status < 300 and isinstance(code, int) and 400 <= code < 600 else status
+    line = f"code={code} type={error.get('type')} param={error.get('param')} {message[:MESSAGE_CHARACTERS]}"
+    meant = 200 if 200 <= meant < 300 else meant
+    rule = next(rule for rule in RULES if meant in rule.statuses and re.search(rule.says, line, re.I | re.S))
+    match rule.fault, headers.get("x-should-retry"):
+        case Fault.PASSING, "false":
+            fault = Fault.REJECTED
+        case Fault.REJECTED, "true" if not rule.says:
+            fault = Fault.PASSING
+        case _:
+            fault = rule.fault
+    label = " ".join(str(part) for part in ("HTTP", status, code or error.get("type")) if part)
+    label += " with no answer" if status == 200 else ""
+    return ProviderError(fault, f"{label}: {message} {rule.advice}".strip(), _retry_after(headers))
+
+
+def _error_in(body: Any) -> Mapping[str, Any]:
+    match body:
+        case [first, *_]:  # Gemini
+            return _error_in(first)
+        case {"error": dict(error)} | {"choices": [{"error": dict(error)}, *_]}:
+            return error
+        case {"error": str(message)}:
+            return {**body, "message": body.get("message") or message}
+        case dict():  # Mistral
+            return body
+    return {}
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / per_second) >= 0:
+                return seconds
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,121 @@
+"""The connection to a model provider, with its quick retries."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+
+import httpx2
+import openai
+from cachetools import LRUCache
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+
+from turnstep.schemas.frozen import Json
+from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
+from turnstep.steps.models.question import Answer, Reader, text_of
+from turnstep.steps.models.quirks import QUIRKS, usual_quirks
+from turnstep.steps.models.reading import parsed
+from turnstep.steps.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+OPENAI_URL = "https://api.openai.com/v1"
+TRIES = 3
+QUICK_WAIT_SECONDS = 2
+CONNECT_SECONDS = 5
+
+_backoff = wait_exponential_jitter(0.1, max=1, jitter=0.1)
+
+
+class Provider:
+    """Sends request bodies through the `openai` client. Every failure is a `ProviderError`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.url = settings.base_url or OPENAI_URL
+        self._key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._timeout = settings.model_timeout_seconds
+        self._quirks: LRUCache[str, frozenset[Fault]] = LRUCache(256)
+        self._client = openai.AsyncOpenAI(
+            base_url=self.url,
+            # The client insists on a key, though a local server needs none.
+            api_key=self._key or "unused",
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
+        )
+        self._headers: dict[str, str | openai.Omit] = {"Content-Type": "application/json"}
+        if not self._key:
+            self._headers["Authorization"] = openai.omit
+
+    async def send(self, path: str, body: Json, read: Reader) -> Answer:
+        """The answer to `body`, put the way that its model has been found to want it."""
+        if not self._key and self.url == OPENAI_URL:
+            raise ProviderError(Fault.REJECTED, "no provider is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL.")
+        model = body["model"]
+        quirks = self._quirks.get(model, usual_quirks(model))
+        for quirk in quirks:
+            body = QUIRKS[quirk](body)
+        while True:
+            try:
+                return await self._with_retries(path, text_of(body), read)
+            except ProviderError as error:
+                if error.fault not in QUIRKS or (adapted := QUIRKS[error.fault](body)) == body:
+                    raise
+                logger.warning("Requests to %s are adapted from now on (%s): %s", model, error.fault.name, error)
+                body, quirks = adapted, quirks | {error.fault}
+                self._quirks[model] = quirks
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def _with_retries(self, path: str, prompt: str, read: Reader) -> Answer:
+        # A positive list: tenacity would otherwise retry a cancellation too.
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(_passes_quickly), stop=stop_after_attempt(TRIES), wait=_wait, reraise=True
+        )
+        return await retrying(self._call, path, prompt, read)
+
+    async def _call(self, path: str, prompt: str, read: Reader) -> Answer:
+        """One call of the model."""
+        response = await self._post(path, prompt)
+        body = parsed(response.text)
+        if response.is_success and isinstance(body, dict):
+            with suppress(LookupError, TypeError, AttributeError, ValueError):
+                return read(body).model_copy(update={"prompt": prompt})
+        error = diagnose(response.status_code, response.headers, response.text if body is None else body)
+        raise ProviderError(error.fault, self._redacted(str(error)), error.retry_after)
+
+    async def _post(self, path: str, prompt: str) -> httpx2.Response:
+        try:
+            # The client's own time-out is per read, which a server that drips bytes never meets.
+            async with asyncio.timeout(self._timeout):
+                return await self._client.post(
+                    path, cast_to=httpx2.Response, content=prompt.encode(), options={"headers": self._headers}
+                )
+        except openai.APIStatusError as error:
+            return error.response
+        except TimeoutError:
+            message = f"no answer within {self._timeout:g} s (TURNSTEP_MODEL_TIMEOUT_SECONDS)"
+            raise ProviderError(Fault.SLOW, message) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            message = f"the connection to {self._client.base_url.netloc.decode()} failed: {error.__cause__ or error!r}"
+            raise ProviderError(Fault.PASSING, self._redacted(message)) from None
+
+    def _redacted(self, message: str) -> str:
+        for secret in filter(None, (self._key, self._client.base_url.password)):
+            # A stand-in key such as "x" is also a part of ordinary words.
+            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+            message = re.sub(pattern, "[redacted]", message)
+        return message if len(message) <= MESSAGE_CHARACTERS else f"{message[:MESSAGE_CHARACTERS]}…"
+
+
+def _passes_quickly(error: BaseException) -> bool:
+    passing = isinstance(error, ProviderError) and error.fault is Fault.PASSING
+    return passing and _asked_wait(error) <= QUICK_WAIT_SECONDS
+
+
+def _wait(state: RetryCallState) -> float:
+    return _asked_wait(state.outcome.exception() if state.outcome else None) or _backoff(state)
+
+
+def _asked_wait(error: BaseException | None) -> float:
+    return (error.retry_after or 0) if isinstance(error, ProviderError) else 0

@@ -1,0 +1,92 @@
+"""OpenAI's Responses API, with nothing stored at the provider."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from turnstep.schemas.frozen import Json
+from turnstep.steps.models import reading
+from turnstep.steps.models.native import replayed
+from turnstep.steps.models.question import (
+    Answer,
+    ModelCalled,
+    ModelSaid,
+    Question,
+    Send,
+    UserSaid,
+    call_id,
+    given,
+    text_of,
+)
+
+
+class Responses:
+    def body(self, question: Question) -> Json:
+        options = question.options
+        # Left unsaid, `strict` would make every optional parameter required.
+        tools = [{"type": "function", **tool.as_function(), "strict": False} for tool in question.tools]
+        return given(
+            model=question.model_name,
+            temperature=options.temperature,
+            max_output_tokens=options.max_tokens,
+            reasoning=given(effort=options.reasoning_effort) or None,
+            store=False,
+            include=["reasoning.encrypted_content"],
+            input=list(_items(question)),
+            tools=tools or None,
+            tool_choice=None if question.may_reply else "required",
+        )
+
+    async def answer(self, question: Question, send: Send) -> Answer:
+        return await send("/responses", self.body(question), read)
+
+
+def read(body: Json) -> Answer:
+    if body.get("error") or body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+        raise ValueError("the response did not finish")
+    output = body["output"]
+    calls = [item for item in output if item["type"] == "function_call"]
+    messages = [item for item in output if item["type"] == "message"]
+    # A model may think aloud in "commentary" messages before its final one.
+    spoken = [item for item in messages if item.get("phase") != "commentary"] or messages
+    texts = ["".join(part.get("text") or part.get("refusal") or "" for part in item["content"]) for item in spoken]
+    reason = (body.get("incomplete_details") or {}).get("reason")
+    cut_off = reason == "max_output_tokens"
+    return Answer(
+        text="\n\n".join(texts),
+        call=reading.tool_call(calls[0].get("name"), calls[0].get("arguments")) if calls else None,
+        cut_off=cut_off and not (calls and calls[0].get("status") == "completed"),
+        opaque=_lead_up(output, calls[0]) if calls else {},
+        finish_reason="length" if cut_off else reason or ("tool_calls" if calls else "stop"),
+        usage=reading.usage(body, "input_tokens", "output_tokens"),
+    )
+
+
+def _lead_up(output: list[Json], call: Json) -> Json:
+    """The reasoning behind a call. Each piece must go back with the very item that followed it."""
+    items = list(takewhile(lambda item: item is not call, output))
+    reasoning = [item for item in items if item["type"] == "reasoning"]
+    # Without its encrypted content, an item is only a reference to something that was never stored.
+    if reasoning and all(item.get("encrypted_content") for item in reasoning):
+        return given(items=items, id=call.get("id"))
+    return {}
+
+
+def _items(question: Question) -> Iterator[Json]:
+    if question.system or not question.messages:
+        yield {"role": "system", "content": question.system}
+    seen: list[Json] = []
+    for position, message in enumerate(replayed(question.messages)):
+        match message:
+            case UserSaid(text):
+                yield {"role": "user", "content": text}
+            case ModelSaid(text):
+                yield {"role": "assistant", "content": text}
+            case ModelCalled(tool, arguments, result, opaque):
+                call = {"call_id": call_id(position), "name": tool, "arguments": text_of(arguments)}
+                # A cached answer can be in a history twice, but an item's id may be sent only once.
+                if isinstance(opaque.get("items"), list) and opaque not in seen:
+                    seen.append(opaque)
+                    yield from opaque["items"]
+                    call |= given(id=opaque.get("id"))
+                yield {"type": "function_call", **call}
+                yield {"type": "function_call_output", "call_id": call["call_id"], "output": result}

@@ -1,0 +1,138 @@
+"""Which actions the model may pick from, and under what names."""
+
+import hashlib
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from turnstep.schemas import limits
+from turnstep.schemas.calls import Contract
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.ledger import Ledger
+from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, CustomAction, Options
+from turnstep.steps.models.native import LEGAL_NAME
+from turnstep.steps.models.question import Tool
+from turnstep.steps.parameters import InvalidSchema, Schema, compiled
+from turnstep.steps.selection.bound import without
+from turnstep.steps.selection.errors import InvalidRequest
+
+logger = logging.getLogger(__name__)
+
+_REPLY = CustomAction(module_id=USER_INTERACTOR, action_id=SEND_MESSAGE, description="", smart_chain_binding_name="")
+
+
+class Registry(Protocol):
+    """What the step needs to know of a worker's actions and bindings."""
+
+    def offered(self) -> list[CustomAction]:
+        """The actions of the worker's built-in modules."""
+
+    def contract(self, target: str) -> Contract | None:
+        """What the binding for `target` asks of its callers, if there is one."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An action on offer."""
+
+    action: CustomAction
+    schema: Schema
+    """The whole of it. The tool's lacks the bound parameters."""
+    tool: Tool
+
+
+@dataclass(frozen=True)
+class Offer:
+    choices: dict[str, Choice]
+    """By their names on the wire."""
+    may_reply: bool
+    withheld: dict[str, str]
+    bound: Json
+
+    def wire_name(self, module_id: str, action_id: str) -> str:
+        """The name for a past call, whose action may no longer be on offer."""
+        suffixed = _suffixed(module_id, action_id)
+        holder = self.choices.get(action_id)
+        taken = holder is not None and holder.action.module_id != module_id
+        return suffixed if taken or suffixed in self.choices or not LEGAL_NAME.fullmatch(action_id) else action_id
+
+
+def offer_for(options: Options, ledger: Ledger, registry: Registry | None) -> Offer:
+    enabled = _enabled([_REPLY, *(registry.offered() if registry else ())], options)
+    allowed, withheld = [], {}
+    for action in enabled:
+        if action is _REPLY:
+            continue
+        if objection := _objection(action, ledger, registry):
+            withheld[action.action_id] = objection
+        else:
+            allowed.append(action)
+    may_reply = any(action is _REPLY for action in enabled)
+    if not allowed and not may_reply:
+        reasons = "".join(f"; {action_id} is withheld, as {reason}" for action_id, reason in withheld.items())
+        raise InvalidRequest(f"there is nothing to choose from: no action is enabled, nor is {SEND_MESSAGE}{reasons}")
+    if len(allowed) > limits.ACTIONS_OFFERED:
+        raise InvalidRequest(
+            f"{len(allowed)} actions are offered, past the limit of {limits.ACTIONS_OFFERED} at once; "
+            "disable some, or split them into topics"
+        )
+    named = zip(_wire_names(allowed), allowed, strict=True)
+    choices = {name: _choice(name, action, options.bound_parameters) for name, action in named}
+    return Offer(choices, may_reply, withheld, options.bound_parameters)
+
+
+def _enabled(built_in: list[CustomAction], options: Options) -> list[CustomAction]:
+    known, modules = [*built_in, *options.custom_actions], options.enabled_module_ids
+    _log_unmatched("disabled_action_ids", options.disabled_action_ids, (action.action_id for action in known))
+    _log_unmatched("disabled_module_ids", options.disabled_module_ids, (action.module_id for action in known))
+    _log_unmatched("enabled_module_ids", modules or [], (action.module_id for action in known))
+    actions = [action for action in built_in if modules is None or action.module_id in modules]
+    actions += options.custom_actions
+    # The reply's name is taken even when it is not offered, or a custom action would be mistaken for it.
+    counted = [_REPLY, *(action for action in actions if action is not _REPLY)]
+    for (module_id, action_id), count in Counter((each.module_id, each.action_id) for each in counted).items():
+        if count > 1:
+            raise InvalidRequest(f"custom_actions: {module_id}.{action_id} is defined twice; rename or remove one")
+    return [
+        action
+        for action in actions
+        if action.action_id not in options.disabled_action_ids and action.module_id not in options.disabled_module_ids
+    ]
+
+
+def _log_unmatched(option: str, given: list[str], known: Iterable[str]) -> None:
+    if given and (unmatched := set(given).difference(known)):
+        logger.warning("%s names %s, which matches nothing", option, sorted(unmatched))
+
+
+def _objection(action: CustomAction, ledger: Ledger, registry: Registry | None) -> str | None:
+    names, requires = [action.action_id, action.smart_chain_binding_name], action.requires
+    if registry and (contract := registry.contract(action.smart_chain_binding_name)):
+        names, requires = [*names, contract.name], [*requires, *contract.requires]
+    return ledger.objection(names, dict.fromkeys(requires))
+
+
+def _choice(name: str, action: CustomAction, bound: Json) -> Choice:
+    try:
+        schema = compiled(action.parameters or {})
+        visible = without(schema, frozenset(bound.keys() & schema.names))
+    except InvalidSchema as error:
+        raise InvalidRequest(f"the parameter schema of {action.module_id}.{action.action_id}: {error}") from None
+    return Choice(action, schema, Tool(name, action.description, visible, action.examples))
+
+
+def _wire_names(actions: list[CustomAction]) -> list[str]:
+    plain = [action.action_id for action in actions]
+    suffixed = [_suffixed(action.module_id, action.action_id) for action in actions]
+    uses = Counter(plain + suffixed)
+    pairs = zip(plain, suffixed, strict=True)
+    return [name if uses[name] == 1 and LEGAL_NAME.fullmatch(name) else fallback for name, fallback in pairs]
+
+
+def _suffixed(module_id: str, action_id: str) -> str:
+    """A legal name that depends on nothing else in the request."""
+    digest = hashlib.sha256(f"{len(module_id)}:{module_id}{action_id}".encode()).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', action_id)[:55]}_{digest[:8]}"
