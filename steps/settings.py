@@ -36,6 +36,12 @@ class Settings(BaseSettings):
     """How long one call of the model may take."""
 
     task_queue: str = "turnstep"
+    selection_task_queue: str | None = None
+    """Where new conversations send their selections, so that those can scale apart from actions."""
+    search_attributes: bool = False
+    """Index new conversations by agent, topic and status. The namespace must have the attributes registered."""
+    ui_url: HttpUrl | None = None
+    """The Temporal UI, for links to conversations."""
     config: Path | None = None
     """Unset, it is `turnstep.toml` in the working folder, if that exists."""
     health_port: int | None = Field(default=None, ge=0, le=65535)
