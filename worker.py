@@ -1,1 +1,164 @@
-"""`TurnstepPlugin`, and the worker."""
+"""`TurnstepPlugin`, and the worker's entry point."""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverter,
+    DefaultFailureConverterWithEncodedAttributes,
+    DefaultPayloadConverter,
+)
+from temporalio.envconfig import ClientConfig
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from turnstep import agentscript
+from turnstep.schemas.agent import Agent
+from turnstep.schemas.bindings import Binding
+from turnstep.schemas.calls import Call
+from turnstep.schemas.config import Config
+from turnstep.schemas.selection import Selection, SelectionRequest
+from turnstep.steps.actions.catalog import Modules
+from turnstep.steps.actions.registry import Registry
+from turnstep.steps.agents import Agents, import_agent
+from turnstep.steps.config import load_config
+from turnstep.steps.selection import Selector
+from turnstep.steps.settings import Settings
+from turnstep.workflows import Conversation
+
+__all__ = ["TurnstepPlugin"]
+
+# After a crash, a workflow's next task waits this long for the dead worker before any other may take it.
+STICKY_TIMEOUT = timedelta(seconds=1)
+_SDK_STICKY_TIMEOUT = timedelta(seconds=10)
+
+
+class TurnstepPlugin(SimplePlugin):
+    """Give this to `Client.connect`. Every worker on that client then runs the step, actions and conversations.
+
+    Args:
+        modules: `@action` functions, by module id. The step offers them unless a request says otherwise.
+        bindings: What runs for a name, beside the configuration's bindings.
+        agents: Agents, or paths of `.agent` files, beside the configuration's.
+        config: The configuration file. Unset, it is `TURNSTEP_CONFIG`, or `turnstep.toml` if that exists.
+        settings: Unset, they are read from the environment.
+        simulate: Answers the calls of targets that have no binding, for trials and tests.
+
+    Nothing is read until a worker is built, so a process that only sends messages needs no model or secret.
+    """
+
+    def __init__(
+        self,
+        *,
+        modules: Modules | None = None,
+        bindings: Mapping[str, Binding] | None = None,
+        agents: Sequence[Agent | str | PathLike[str]] = (),
+        config: Config | str | PathLike[str] | None = None,
+        settings: Settings | None = None,
+        simulate: Callable[[Call], Any] | None = None,
+    ) -> None:
+        super().__init__("turnstep", data_converter=_amend_converter, workflow_runner=_pass_through)
+        self._modules, self._bindings, self._simulate = modules, bindings, simulate
+        self._given_agents, self._given_config, self._given_settings = agents, config, settings
+        self._workers = 0
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        config = super().configure_worker(config)
+        activities = [self._selector.activity, *self._registry.activities, self._agents.load]
+        config["activities"] = [*config.get("activities", []), *activities]
+        if self._given_agents or self._config.agents:  # without agents, the name stays free for the user's own
+            config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
+        if config.get("sticky_queue_schedule_to_start_timeout") == _SDK_STICKY_TIMEOUT:
+            config["sticky_queue_schedule_to_start_timeout"] = STICKY_TIMEOUT
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:  # noqa: A002
+        self._workers += 1
+        try:
+            async with self._registry:
+                await next(worker)
+        finally:
+            self._workers -= 1
+            if not self._workers:
+                await self._selector.aclose()
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return self._given_settings or Settings()
+
+    @cached_property
+    def _config(self) -> Config:
+        given = self._given_config or self._settings.config
+        return given if isinstance(given, Config) else load_config(Path(given) if given else None)
+
+    @cached_property
+    def _registry(self) -> Registry:
+        return Registry(
+            self._config, modules=self._modules, bindings=self._bindings, select=self._select, simulate=self._simulate
+        )
+
+    @cached_property
+    def _selector(self) -> Selector:
+        return Selector(self._settings, self._registry)
+
+    @cached_property
+    def _agents(self) -> Agents:
+        configured = [read_agent(reference, self._config.folder) for reference in self._config.agents]
+        given = [agent if isinstance(agent, Agent) else read_agent(agent, Path()) for agent in self._given_agents]
+        return Agents(
+            [*configured, *given],
+            self._config.agent,
+            self._registry.contract,
+            selection_task_queue=self._settings.selection_task_queue,
+            search_attributes=self._settings.search_attributes,
+        )
+
+    async def _select(self, request: SelectionRequest) -> Selection:
+        return await self._selector.select(request)
+
+
+def _amend_converter(converter: DataConverter | None) -> DataConverter:
+    """Change only what is still at its default, so that the user's codec, storage and converters stay in force."""
+    converter = converter or DataConverter.default
+    if converter.payload_converter_class is DefaultPayloadConverter:
+        converter = dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
+    if converter.payload_codec and converter.failure_converter_class is DefaultFailureConverter:
+        # Otherwise failure messages, which can quote a user or a model, would bypass the codec.
+        converter = dataclasses.replace(converter, failure_converter_class=DefaultFailureConverterWithEncodedAttributes)
+    return converter
+
+
+def _pass_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    runner = runner or SandboxedWorkflowRunner()
+    if isinstance(runner, SandboxedWorkflowRunner):
+        return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules("turnstep"))
+    return runner
+
+
+def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
+    """An agent from the path of a script, or from `module:attribute`."""
+    if not isinstance(reference, str) or reference.endswith(".agent") or ":" not in reference:
+        return agentscript.load(folder / reference)
+    return import_agent(reference, folder)
+
+
+async def _serve() -> None:
+    settings = Settings()
+    client = await Client.connect(
+        **ClientConfig.load_client_connect_config(), plugins=[TurnstepPlugin(settings=settings)]
+    )
+    await Worker(client, task_queue=settings.task_queue).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve())

@@ -10,6 +10,8 @@ from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
 from turnstep.schemas.tools import Delegate, Tool, UseAction
 
+DEFAULT_ERROR = "Sorry, something went wrong. Please try again."
+
 
 class Variable(Placed):
     """A value that all topics share for the whole conversation."""
@@ -101,7 +103,7 @@ class Agent(Placed):
     variables: list[Variable] = []
     connected: list[ConnectedAgent] = []
     welcome: Template = ""
-    error: Template = "Sorry, something went wrong. Please try again."
+    error: Template = DEFAULT_ERROR
     escalation: Template = ""
 
     @model_validator(mode="after")

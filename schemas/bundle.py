@@ -12,7 +12,7 @@ from turnstep.schemas.calls import Contract
 from turnstep.schemas.frozen import Record
 from turnstep.schemas.settings import AgentSettings
 
-LOAD_AGENT = "load_agent"
+LOAD_AGENT = "turnstep_load_agent"
 
 
 class Bundle(Record):

@@ -49,6 +49,12 @@ class EndSession(Frozen):
     kind: Literal["end_session"] = "end_session"
 
 
+class CancelCollect(Frozen):
+    """Stop asking for the variables that the topic collects."""
+
+    kind: Literal["cancel_collect"] = "cancel_collect"
+
+
 class Gate(Frozen):
     """One `available when` line."""
 
@@ -62,7 +68,8 @@ class Tool(Placed):
 
     name: str
     does: Annotated[
-        UseAction | Transition | SetVariables | Delegate | Escalate | EndSession, Field(discriminator="kind")
+        UseAction | Transition | SetVariables | Delegate | Escalate | EndSession | CancelCollect,
+        Field(discriminator="kind"),
     ]
     description: str | None = None
     """Unset, it is that of the action or topic behind the tool."""

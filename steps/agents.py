@@ -1,6 +1,7 @@
 """The agents that a worker serves, and the activity through which a conversation records one."""
 
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -11,10 +12,19 @@ from turnstep.schemas.bundle import LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.settings import AgentSettings
+from turnstep.steps.config import Place, import_reference
 
 
 class InvalidAgent(Exception):
     """An agent cannot be served as it is declared or configured."""
+
+
+def import_agent(reference: str, folder: Path) -> Agent:
+    """The agent that `module:attribute` names."""
+    agent = import_reference(reference, folder.absolute(), Place(None, "agents"))
+    if not isinstance(agent, Agent):
+        raise InvalidAgent(f'"{reference}" is a {type(agent).__name__}, not an Agent')
+    return agent
 
 
 class Agents:

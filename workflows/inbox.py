@@ -1,0 +1,108 @@
+"""The one queue through which a conversation changes."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from turnstep.schemas import limits
+from turnstep.schemas.conversation import Answer
+from turnstep.schemas.frozen import Json
+
+Refusal = Literal["Invalid", "Conflict", "Ended", "Busy", "AlreadyAnswered"]
+
+
+def refusal(kind: Refusal, message: str, *details: str) -> ApplicationError:
+    """Fails one update, and leaves the conversation as it was."""
+    return ApplicationError(message, *details, type=kind, non_retryable=kind != "Busy")
+
+
+@dataclass(frozen=True)
+class Send:
+    text: str
+
+
+@dataclass(frozen=True)
+class ReplyAsPerson:
+    text: str
+
+
+@dataclass(frozen=True)
+class Supply:
+    values: Json
+
+
+class HandBack: ...
+
+
+class Upgrade: ...
+
+
+Command = Send | Answer | ReplyAsPerson | Supply | HandBack | Upgrade
+
+
+@dataclass(frozen=True)
+class Request:
+    """An accepted update, whose sender waits for `result`."""
+
+    id: str
+    command: Command
+    result: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+
+
+class Inbox:
+    def __init__(self, answered: list[tuple[str, list[str]]]) -> None:
+        # Update ids are de-duplicated within one run only, so recent ones cross continue-as-new.
+        self._earlier = {message_id: run_id for run_id, ids in answered for message_id in ids}
+        self._accepted: list[str] = []
+        self.waiting: deque[Request] = deque()
+        self.draining = False
+        self.closed = False
+
+    def admit(self) -> None:
+        """Refuse the current update, if it must not join the queue. A refusal here leaves nothing in history."""
+        message_id = _update_id()
+        if len(message_id.encode()) > limits.MESSAGE_ID_BYTES:
+            raise refusal("Invalid", f"a message id may take {limits.MESSAGE_ID_BYTES} bytes at most")
+        if run_id := self._earlier.get(message_id):
+            raise refusal("AlreadyAnswered", f"this message was answered in run {run_id}", run_id)
+        if self.closed:
+            raise refusal("Ended", "the conversation has ended")
+        if self.draining:
+            raise refusal("Busy", "the conversation is continuing as new; send this again under the same id")
+
+    async def submit(self, command: Command) -> Any:
+        request = Request(_update_id(), command)
+        self._accepted.append(request.id)
+        self.waiting.append(request)
+        return await request.result
+
+    async def next(self) -> Request:
+        await workflow.wait_condition(lambda: bool(self.waiting))
+        return self.waiting.popleft()
+
+    def close(self, error: ApplicationError) -> None:
+        self.closed = True
+        while self.waiting:
+            self.waiting.popleft().result.set_exception(error)
+
+    @property
+    def accepted(self) -> int:
+        return len(self._accepted)
+
+    def answered(self) -> list[tuple[str, list[str]]]:
+        """The newest ids, for the next run."""
+        runs: dict[str, list[str]] = {}
+        everything = self._earlier | dict.fromkeys(self._accepted, workflow.info().run_id)
+        for message_id, run_id in list(everything.items())[-limits.REMEMBERED_MESSAGE_IDS :]:
+            runs.setdefault(run_id, []).append(message_id)
+        return list(runs.items())
+
+
+def _update_id() -> str:
+    update = workflow.current_update_info()
+    assert update, "only update handlers reach the inbox"
+    return update.id
