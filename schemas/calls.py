@@ -2,9 +2,21 @@
 
 from typing import Any
 
+from turnstep.schemas import limits
+from turnstep.schemas.bindings import OutputFields
 from turnstep.schemas.events import Event
 from turnstep.schemas.failures import Failure
 from turnstep.schemas.frozen import Json, Record
+
+PLAN = "plan_action"
+ATTEMPT = "attempt_action"
+READ_RESULT = "read_action_result"
+SETBACK = "ActionFailed"
+
+
+def compact(record: Record) -> Json:
+    """A record as plain JSON, less its defaults: any payload converter takes it, and history stays small."""
+    return record.model_dump(mode="json", exclude_defaults=True)
 
 
 class Contract(Record):
@@ -45,6 +57,82 @@ class Outcome(Record):
     result: Any = None
     failure: Failure | None = None
     simulated: bool = False
+
+
+class Callee(Record):
+    """A child workflow or someone else's activity, which the workflow calls itself."""
+
+    name: str
+    task_queue: str | None = None
+    arguments: list[str] | None = None
+    fields: OutputFields = {}
+    """The binding's outputs. They are recorded, since it may be gone by the time the callee ends."""
+
+
+class Plan(Record):
+    """How a call is to be run. It is recorded, so replay never depends on a worker's configuration."""
+
+    kind: str
+    attempts: int
+    timeout: float | None = None
+    start_timeout: float = 60
+    repeatable: bool = False
+    parameters: Json | None = None
+    """The call's parameters, if defaults changed them."""
+    callee: Callee | None = None
+
+
+class Attempt(Record):
+    """One try at a call."""
+
+    call: Call
+    number: int = 1
+
+
+class Setback(Record):
+    """How one attempt failed."""
+
+    failure: Failure
+    retry: bool = False
+    """Another attempt might succeed."""
+    wait: float | None = None
+    """The seconds to leave before it."""
+    unanswered: bool = False
+    """The attempt may have taken effect, or still be running."""
+
+    @classmethod
+    def silence(cls, action_id: str, wait: float | None = None) -> "Setback":
+        failure = Failure(kind="retry_later", message=f"{action_id} did not answer in time.")
+        return cls(failure=failure, retry=True, wait=wait, unanswered=True)
+
+    @classmethod
+    def fault(cls, action_id: str, *, retry: bool) -> "Setback":
+        """An unexpected error, whose own text is for the operator alone."""
+        failure = Failure(kind="escalate", message=f"{action_id} failed with an unexpected error.")
+        return cls(failure=failure, retry=retry)
+
+    @classmethod
+    def stated(cls, failure: Failure, wait: float | None = None) -> "Setback":
+        """A failure in an action's own words, cut to fit a prompt."""
+        message = failure.message[: limits.FAILURE_CHARACTERS].encode(errors="replace").decode()
+        return cls(
+            failure=failure.model_copy(update={"message": message}), retry=failure.kind == "retry_later", wait=wait
+        )
+
+    @classmethod
+    def unusable(cls, action_id: str, reason: str, *, repeatable: bool) -> "Setback":
+        """The action ran, so a model that sees the failure must not take it as leave to run it again."""
+        message = f"{action_id} ran, but its result cannot be used: {reason}."
+        message += "" if repeatable else " It must not be repeated."
+        return cls.stated(Failure(kind="escalate", message=message, outcome_unknown=not repeatable))
+
+
+class Delivery(Record):
+    """What a callee returned, to be read as the call's result."""
+
+    call: Call
+    plan: Plan
+    raw: Any = None
 
 
 class ActionResult(Record):

@@ -1,0 +1,145 @@
+"""A binding says what runs for a name: one table of `[bindings]` in the configuration."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from turnstep.schemas.frozen import Frozen, Json
+from turnstep.schemas.selection import ModelOptions
+from turnstep.schemas.value_types import SCALARS, item_type
+
+YEAR = 365 * 24 * 3600
+
+Seconds = Annotated[float, Field(gt=0, le=10 * YEAR, strict=True)]
+
+
+class OutputField(Frozen):
+    """How one output is read from a raw payload."""
+
+    path: str | None = None
+    """A JMESPath. Unset, it is the output's own name."""
+    values: Json | None = None
+    """What each raw value stands for."""
+    type: str = "object"
+    default: Any = None
+    required: bool = True
+    """Without a usable value or a default, the call fails. Otherwise the output is left out."""
+
+    @field_validator("type")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        inner = name
+        while item := item_type(inner):
+            inner = item
+        if inner not in SCALARS:
+            raise ValueError(f'no type "{name}"; use one of {", ".join(SCALARS)} or list[…]')
+        return name
+
+
+OutputFields = dict[
+    str, Annotated[OutputField, BeforeValidator(lambda field: {"path": field} if isinstance(field, str) else field)]
+]
+
+
+class Terms(Frozen):
+    """What any kind of binding can say about its calls. Each kind has defaults for what is unset."""
+
+    description: str | None = None
+    parameters: Json | None = None
+    """A JSON Schema for the inputs."""
+    outputs: OutputFields = {}
+    examples: list[str] = []
+    requires: list[str] = []
+    confirm: bool = False
+    timeout: Seconds | None = None
+    """For one attempt."""
+    start_timeout: Seconds = 60
+    """How long an attempt may wait for a worker."""
+    attempts: int | None = Field(None, ge=1, le=100, strict=True)
+    repeatable: bool | None = None
+    """Running it twice does no harm, so a call that gets no answer can simply be made again."""
+
+    def over(self, defaults: "Terms") -> "Terms":
+        """These terms, with `defaults` wherever they say nothing."""
+        stated = self.model_fields_set & Terms.model_fields.keys()
+        return defaults.model_copy(update={key: value for key, value in self if key in stated and value is not None})
+
+
+class PythonBinding(Terms):
+    """A typed function."""
+
+    kind: Literal["python"] = "python"
+    function: str | Callable[..., Any]
+    """The function, or its `module:attribute`."""
+
+
+class HttpBinding(Terms):
+    """A JSON endpoint."""
+
+    kind: Literal["http"] = "http"
+    url: str
+    """`{name}` takes an input, in the path or query only. `${NAME}` takes an environment variable."""
+    method: Annotated[
+        Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda method: str(method).upper())
+    ] = "POST"
+    query: list[str] = []
+    """Inputs that go in the query. With GET and DELETE, all that the URL leaves over do."""
+    headers: dict[str, str] = Field({}, repr=False)
+
+
+class WorkflowBinding(Terms):
+    """A smart chain: a child workflow, whose output's `text` is the result."""
+
+    kind: Literal["workflow"] = "workflow"
+    workflow: str = Field(min_length=1)
+    task_queue: str | None = Field(None, min_length=1)
+
+
+class ActivityBinding(Terms):
+    """An existing activity, in any language."""
+
+    kind: Literal["activity"] = "activity"
+    activity: str = Field(min_length=1)
+    task_queue: str | None = Field(None, min_length=1)
+    arguments: list[str] | None = None
+    """Inputs to pass as positional arguments. Unset, they all go as one object."""
+
+
+class McpBinding(Terms):
+    """An MCP server, whose tools become a module."""
+
+    kind: Literal["mcp"] = "mcp"
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = Field({}, repr=False)
+    url: str | None = None
+    headers: dict[str, str] = Field({}, repr=False)
+    only: list[str] | None = None
+    """The tools to take. Unset, it is all of them."""
+    tools: dict[str, Terms] = {}
+    """Terms for single tools, which win over the binding's."""
+    tool: str | None = None
+    """Bind the name to this one tool, and make no module."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` (stdio) or `url` (streamable HTTP)")
+        if (self.url and (self.args or self.env)) or (self.command and self.headers):
+            raise ValueError("`args` and `env` go with `command`, and `headers` with `url`")
+        return self
+
+
+class PromptBinding(Terms):
+    """A template over the inputs, answered by the model."""
+
+    kind: Literal["prompt"] = "prompt"
+    template: str = Field(min_length=1)
+    options: ModelOptions = Field(default_factory=ModelOptions)
+
+
+Binding = Annotated[
+    PythonBinding | HttpBinding | WorkflowBinding | ActivityBinding | McpBinding | PromptBinding,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,1 @@
+"""Declaring actions, finding their bindings, and the activities that run them."""

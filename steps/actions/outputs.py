@@ -1,0 +1,140 @@
+"""From a raw payload to the few outputs that the model and the history may hold."""
+
+import json
+import logging
+import math
+from datetime import datetime
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from turnstep.schemas import limits
+from turnstep.schemas.bindings import OutputField, OutputFields
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.value_types import item_type
+from turnstep.steps.actions.failures import UnusableResult
+from turnstep.steps.config import Place
+
+logger = logging.getLogger(__name__)
+
+
+def check_fields(fields: OutputFields, place: Place) -> None:
+    """Refuse at start-up what could only fail after an action had run."""
+    for name, field in fields.items():
+        try:
+            jmespath.compile("@" if field.path is None else field.path)
+        except JMESPathError as error:
+            raise (place / name / "path").error(error) from None
+        for value in (field.default, *(field.values or {}).values()):
+            try:
+                convert(to_jsonable_python(value), field.type)
+            except ValueError:
+                raise (place / name).error(f"{value!r} is not of type {field.type}") from None
+
+
+def read_result(raw: Any, fields: OutputFields, declared: dict[str, str]) -> Any:
+    """Apply the binding's `fields`, then keep what the caller `declared`. Raises `UnusableResult`."""
+    result = _as_json(raw)
+    if fields:
+        outputs = {name: _read_field(result, name, field) for name, field in fields.items()}
+        result = _as_json({name: value for name, value in outputs.items() if value is not None})
+    if declared:
+        result = _keep(result, declared)
+    _check_limits(result)
+    return result
+
+
+def convert(value: Any, type_name: str) -> Any:
+    """A JSON value as an Agent Script type, or `ValueError`. Null stays null, whatever the type."""
+    match type_name, value:
+        case (_, None) | ("object", _) | ("string" | "id" | "time", str()) | ("boolean", bool()):
+            return value
+        case "string" | "id", int() | float():
+            return json.dumps(value)
+        case _, "":
+            return None
+        case _, bool():
+            pass
+        case "number" | "currency", int() | float():
+            return value
+        case "number" | "currency", str() if math.isfinite(float(value)):
+            return float(value)
+        case "integer" | "long", int() | float() | str():
+            return TypeAdapter(int).validate_python(value)
+        case "boolean", int() | str():
+            return TypeAdapter(bool).validate_python(value)
+        case "date", str():
+            return datetime.fromisoformat(value).date().isoformat()
+        case "datetime" | "timestamp", str():
+            datetime.fromisoformat(value)
+            return value
+        case "datetime" | "timestamp", int() | float():
+            return to_jsonable_python(TypeAdapter(datetime).validate_python(value))
+        case _, list() if item := item_type(type_name):
+            return [convert(element, item) for element in value]
+    raise ValueError(f"not of type {type_name}")
+
+
+def _as_json(raw: Any) -> Any:
+    try:
+        return to_jsonable_python(raw)
+    except ValueError:
+        raise UnusableResult("it is not JSON data") from None
+
+
+def _read_field(payload: Any, name: str, field: OutputField) -> Any:
+    try:
+        value = jmespath.search(json.dumps(name) if field.path is None else field.path, payload)
+        if field.values is not None and value is not None:
+            value = field.values[value if isinstance(value, str) else json.dumps(value)]
+        if (value := convert(_as_json(value), field.type)) is not None:
+            return value
+        fault = "is missing"
+    except JMESPathError:
+        fault = "does not have the shape that its path expects"
+    except KeyError:
+        fault = "has a value that is not in its table"
+    except (ValueError, TypeError):
+        fault = f"cannot be converted to {field.type}"
+    if field.default is None and field.required:
+        raise UnusableResult(f'the output "{name}" {fault}')
+    logger.debug('The optional output "%s" %s', name, fault)
+    return convert(_as_json(field.default), field.type)
+
+
+def _keep(result: Any, declared: dict[str, str]) -> Json:
+    if result is None:
+        return {}
+    if not isinstance(result, dict):
+        if len(declared) > 1:
+            raise UnusableResult(f"it is not an object with the outputs {', '.join(declared)}")
+        result = dict.fromkeys(declared, result)
+    kept = {}
+    for name, type_name in declared.items():
+        try:
+            if name in result:
+                kept[name] = convert(result[name], type_name)
+        except ValueError:
+            raise UnusableResult(f'the output "{name}" cannot be converted to {type_name}') from None
+    return kept
+
+
+def _check_limits(result: Any) -> None:
+    try:
+        size = len(json.dumps(result, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode())
+    except ValueError:
+        raise UnusableResult("it is not JSON data") from None
+    if size > limits.RESULT_BYTES:
+        raise UnusableResult(f"it has {size} bytes, and the limit for an action's result is {limits.RESULT_BYTES}")
+    # Payload converters give up on deep nesting, which would fail every later workflow task.
+    level = [result]
+    for _ in range(limits.RESULT_NESTING):
+        containers = (
+            value.values() if isinstance(value, dict) else value for value in level if isinstance(value, dict | list)
+        )
+        if not (level := [inner for container in containers for inner in container]):
+            return
+    raise UnusableResult(f"it is nested deeper than the limit of {limits.RESULT_NESTING} levels")

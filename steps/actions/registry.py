@@ -1,0 +1,204 @@
+"""A worker's bindings, and the three activities through which workflows use them."""
+
+import asyncio
+import inspect
+import logging
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from turnstep.schemas.bindings import Binding, Terms
+from turnstep.schemas.calls import (
+    ATTEMPT,
+    PLAN,
+    READ_RESULT,
+    SETBACK,
+    Attempt,
+    Call,
+    Contract,
+    Delivery,
+    Outcome,
+    Plan,
+    Setback,
+    compact,
+)
+from turnstep.schemas.config import Config
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.selection import CustomAction
+from turnstep.steps.actions.catalog import Catalog, Modules
+from turnstep.steps.actions.failures import ActionFailed, Unanswered, UnusableResult
+from turnstep.steps.actions.outputs import read_result
+from turnstep.steps.actions.runner import Runner
+from turnstep.steps.bindings.prompt import Select
+from turnstep.steps.bindings.workflow import payload_of
+from turnstep.steps.config import Place, Variables
+from turnstep.steps.heartbeat import heartbeating
+from turnstep.steps.parameters import InvalidParameters, check
+
+logger = logging.getLogger(__name__)
+
+
+class Simulation(Runner):
+    """Answers for targets that have no binding."""
+
+    kind = "simulated"
+
+    def __init__(self, simulate: Callable[[Call], Any]) -> None:
+        super().__init__(Terms(attempts=1, timeout=120, repeatable=True), Place(None, "the simulation"))
+        self._simulate = simulate
+
+    async def run(self, attempt: Attempt) -> Any:
+        answer = self._simulate(attempt.call)
+        return await answer if inspect.isawaitable(answer) else answer
+
+
+class Registry:
+    """Raises `ConfigError` when built, or, for what only an MCP server can tell, when entered.
+
+    Several workers of one process may be inside it at once. The last to leave closes its connections.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        modules: Modules | None = None,
+        bindings: Mapping[str, Binding] | None = None,
+        select: Select,
+        simulate: Callable[[Call], Any] | None = None,
+    ) -> None:
+        self.catalog = Catalog(config, modules=modules, bindings=bindings, select=select)
+        self.activities: list[Callable[..., Any]] = [self._plan, self._attempt, self._read_result]
+        self._simulation = Simulation(simulate) if simulate else None
+        self._variables = Variables()
+        for entry in self.catalog.entries.values():
+            entry.runner.prepare(self._variables)
+        for server in self.catalog.servers.values():
+            server.prepare(self._variables)
+        self._offered = self.catalog.offered()
+        self._workers = 0
+        self._entering = asyncio.Lock()
+
+    def offered(self) -> list[CustomAction]:
+        """The modules of `@action` functions, and the tools of MCP servers."""
+        return self._offered
+
+    def contract(self, target: str) -> Contract | None:
+        return self.catalog.contract(target)
+
+    async def __aenter__(self) -> Self:
+        async with self._entering:
+            if not self._workers and self.catalog.servers:
+                try:
+                    self.catalog.add_tools({name: await each.connect() for name, each in self.catalog.servers.items()})
+                except BaseException:
+                    await self._close()
+                    raise
+                self._offered = self.catalog.offered()
+            self._workers += 1
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._entering:
+            self._workers -= 1
+            if not self._workers:
+                await self._close()
+
+    async def _close(self) -> None:
+        for entry in self.catalog.entries.values():
+            await entry.runner.close()
+        await asyncio.gather(*(server.close() for server in self.catalog.servers.values()))
+
+    @activity.defn(name=PLAN)
+    async def _plan(self, request: Json) -> Json:
+        call = Call.model_validate(request)
+        try:
+            runner = self._runner(call)
+            parameters = call.parameters
+            for schema in (call.inputs, runner.terms.parameters):
+                parameters = parameters if schema is None else check(schema, parameters)
+            runner.check(parameters)
+        except Exception as error:
+            raise self._report(error, call, repeatable=True) from None
+        plan = Plan(
+            kind=runner.kind,
+            attempts=runner.terms.attempts or 1,
+            timeout=runner.terms.timeout,
+            start_timeout=runner.terms.start_timeout,
+            repeatable=bool(runner.terms.repeatable),
+            parameters=None if parameters == call.parameters else parameters,
+            callee=runner.callee,
+        )
+        return compact(plan)
+
+    @activity.defn(name=ATTEMPT)
+    async def _attempt(self, request: Json) -> Json:
+        attempt = Attempt.model_validate(request)
+        repeatable = False
+        try:
+            runner = self._runner(attempt.call)
+            repeatable = bool(runner.terms.repeatable)
+            return compact(await execute(runner, attempt))
+        except (Exception, SystemExit) as error:  # `sys.exit` in an action must not stop the worker
+            raise self._report(error, attempt.call, repeatable=repeatable) from None
+
+    @activity.defn(name=READ_RESULT)
+    async def _read_result(self, request: Json) -> Json:
+        delivery = Delivery.model_validate(request)
+        call, plan = delivery.call, delivery.plan
+        fields = plan.callee.fields if plan.callee else {}
+        try:
+            raw = payload_of(delivery.raw, fields, call.outputs) if plan.kind == "workflow" else delivery.raw
+            return compact(Outcome(result=read_result(raw, fields, call.outputs)))
+        except UnusableResult as error:
+            raise self._report(error, call, repeatable=plan.repeatable) from None
+
+    def _runner(self, call: Call) -> Runner:
+        if entry := self.catalog.find(call.target):
+            return entry.runner
+        if self._simulation:
+            return self._simulation
+        raise ActionFailed("escalate", f'There is no binding "{call.target}"{self.catalog.suggestion(call.target)}')
+
+    def _report(self, error: BaseException, call: Call, *, repeatable: bool) -> ApplicationError:
+        """Tell the operator all of an error, and the workflow only what the model may read."""
+        match error:
+            case ActionFailed(failure=failure):
+                message = self._variables.redact(failure.message)
+                setback = Setback.stated(failure.model_copy(update={"message": message}), error.retry_after)
+            case InvalidParameters():
+                return self._report(ActionFailed("ask_user", f"Invalid inputs: {error}"), call, repeatable=repeatable)
+            case Unanswered(retry_after=wait):
+                setback = Setback.silence(call.action_id, wait)
+            case TimeoutError():
+                setback = Setback.silence(call.action_id)
+            case UnusableResult():
+                setback = Setback.unusable(call.action_id, str(error), repeatable=repeatable)
+            case _:
+                setback = Setback.fault(call.action_id, retry=True)
+        kind = "no answer" if setback.unanswered else setback.failure.kind
+        if isinstance(error, ActionFailed | Unanswered | TimeoutError | UnusableResult):
+            level = logging.INFO if kind == "ask_user" else logging.WARNING
+            detail = " ".join(repr(part) for part in (error, error.__cause__) if part)
+        else:
+            level, detail = logging.ERROR, "".join(traceback.format_exception(error))
+        logger.log(level, "%s failed (%s; key %s): %s", call.target, kind, call.key, self._variables.redact(detail))
+        # The details pass through a payload codec and the message does not, so the message holds no one's data.
+        return ApplicationError(
+            f"{call.action_id}: {kind}",
+            compact(setback),
+            type=SETBACK,
+            non_retryable=True,
+            category=ApplicationErrorCategory.BENIGN,
+        )
+
+
+async def execute(runner: Runner, attempt: Attempt) -> Outcome:
+    """One attempt, from the inputs to the outputs that are kept."""
+    async with heartbeating(), asyncio.timeout(runner.terms.timeout):
+        raw = await runner.run(attempt)
+    result = read_result(raw, runner.terms.outputs, attempt.call.outputs)
+    return Outcome(result=result, simulated=isinstance(runner, Simulation))

@@ -1,0 +1,71 @@
+"""One HTTP exchange, telling a request that was never sent from one that was never answered."""
+
+import logging
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+
+from turnstep.schemas import limits
+from turnstep.schemas.calls import Call
+from turnstep.schemas.frozen import Json
+from turnstep.steps.actions.failures import ActionFailed, Unanswered
+
+NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+CONNECT_SECONDS = 5
+
+# httpx2 logs each URL, and a binding's may hold a secret or a user's data. Other clients' lines are left alone.
+unlogged = ContextVar("unlogged", default=False)
+logging.getLogger("httpx2").addFilter(lambda _: not unlogged.get())
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    retry_after: str
+    body: bytes
+    """Cut off soon after it passes the limit."""
+
+
+class Client:
+    """The connections of one binding."""
+
+    def __init__(self, headers: dict[str, str], timeout: float | None) -> None:
+        self._client = httpx2.AsyncClient(
+            headers={"accept": "application/json"} | {name.lower(): value for name, value in headers.items()},
+            follow_redirects=False,
+            # One conversation's cookie must not be sent for another.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            # Connecting gives up before the attempt does, while it is still certain that nothing was sent.
+            timeout=httpx2.Timeout(None, connect=min(CONNECT_SECONDS, (timeout or CONNECT_SECONDS) / 2)),
+            # A server that closes an idle connection as we reuse it would look like one that did not answer.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
+        )
+
+    async def send(self, method: str, url: str, body: Json | None, call: Call) -> Response:
+        token = unlogged.set(True)
+        try:
+            async with self._client.stream(method, url, json=body, headers={"Idempotency-Key": call.key}) as response:
+                return Response(response.status_code, response.headers.get("retry-after", ""), await _read(response))
+        except NEVER_SENT as error:
+            raise ActionFailed("retry_later", f"{call.action_id} could not be reached.") from error
+        except httpx2.TransportError as error:
+            raise Unanswered(f"the connection broke ({type(error).__name__})") from None
+        finally:
+            unlogged.reset(token)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+async def _read(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    with suppress(httpx2.DecodingError):
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > limits.RESPONSE_BYTES:
+                break
+        return bytes(body)
+    return b"(not in the encoding that it names)"

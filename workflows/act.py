@@ -1,0 +1,259 @@
+"""Running an action from a workflow, so that it never happens more often than its binding allows.
+
+A recorded step turns the call into a plan. Each attempt is then an activity or a child of its own, which Temporal never
+retries, because only that shows which attempts went unanswered.
+"""
+
+import asyncio
+import math
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, get_args
+
+from pydantic_core import to_json
+from temporalio import exceptions, workflow
+from temporalio.common import RetryPolicy
+
+from turnstep.schemas import limits
+from turnstep.schemas.calls import (
+    ATTEMPT,
+    PLAN,
+    READ_RESULT,
+    SETBACK,
+    ActionResult,
+    Attempt,
+    Call,
+    Callee,
+    Delivery,
+    Outcome,
+    Plan,
+    Setback,
+    compact,
+)
+from turnstep.schemas.events import ActionEvent, AgentMessage
+from turnstep.schemas.failures import Failure, FailureKind
+from turnstep.schemas.frozen import Json, size_of
+from turnstep.schemas.selection import Selection
+
+ONCE = RetryPolicy(maximum_attempts=1)
+HEARTBEAT = timedelta(seconds=4)
+# An attempt times itself out. Temporal's own time-out comes this much later, and is only the backstop.
+GRACE = timedelta(seconds=5)
+# Someone is waiting for the reply. A server that asks for longer is reported to the model instead.
+LONGEST_WAIT = 60
+SUMMARY_BYTES = 200
+
+
+async def run_action(
+    selection: Selection, *, task_queue: str | None = None, conversation_id: str | None = None
+) -> ActionResult:
+    """Run what `select_tool` picked. A failure is returned, never raised.
+
+    Args:
+        selection: A reply runs nothing, and gives its text.
+        task_queue: Where the workers with the bindings listen, if this workflow's own worker has none.
+        conversation_id: Passed on to Python actions.
+    """
+    if selection.is_reply:
+        said = AgentMessage(text=selection.text, opaque=selection.opaque)
+        return ActionResult(text=selection.text, should_execute_another_action=False, event=said)
+    name = f"{selection.module_id}.{selection.action_id}"
+    call = Call(
+        target=selection.smart_chain_binding_name or name,
+        action_id=selection.action_id,
+        parameters=selection.parameters,
+        conversation_id=conversation_id,
+        key=str(workflow.uuid4()),
+    )
+    outcome = await perform(call, summary=name, task_queue=task_queue)
+    event = ActionEvent(
+        module_id=selection.module_id,
+        action_id=selection.action_id,
+        parameters={key: value for key, value in selection.parameters.items() if key not in selection.bound},
+        result=outcome.result,
+        failure=outcome.failure,
+        smart_chain_binding_name=call.target,
+        opaque=selection.opaque,
+    )
+    return ActionResult(
+        action_result=outcome.result,
+        text=_text_of(outcome),
+        should_execute_another_action=True,
+        failure=outcome.failure,
+        event=event,
+    )
+
+
+async def perform(call: Call, *, summary: str, task_queue: str | None = None) -> Outcome:
+    """Make a call, with as many attempts as its binding allows. Only cancellation raises."""
+    plan = await _plan(call, summary, task_queue)
+    if isinstance(plan, Setback):
+        return Outcome(failure=_unknown(call) if call.repeat else plan.failure)
+    parameters = call.parameters if plan.parameters is None else plan.parameters
+    call = call.model_copy(update={"parameters": parameters, "inputs": None})
+    in_doubt = call.repeat and not plan.repeatable
+    failure = _unknown(call)
+    for number in range(2 if in_doubt else 1, plan.attempts + 1):
+        label = summary if number == 1 else f"{summary} (attempt {number})"
+        ended = await _attempt(Attempt(call=call, number=number), plan, label, task_queue)
+        if isinstance(ended, Outcome):
+            return ended
+        failure = ended.failure
+        in_doubt |= ended.unanswered and not plan.repeatable
+        wait = min(2 ** (number - 2), 30) if ended.wait is None else ended.wait
+        if wait > LONGEST_WAIT:
+            failure = failure.model_copy(update={"message": f"{failure.message} Try in {math.ceil(wait)} seconds."})
+        if not ended.retry or number == plan.attempts or wait > LONGEST_WAIT:
+            break
+        if wait > 0:
+            await workflow.sleep(wait, summary=_fit(f"Wait to retry {summary}"))
+    if in_doubt and not failure.outcome_unknown:
+        failure = _unknown(call)
+    return Outcome(failure=failure, simulated=plan.kind == "simulated")
+
+
+async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setback:
+    if size_of(call) > limits.PAYLOAD_BYTES:
+        message = f"The inputs of {call.action_id} are over the payload limit of {limits.PAYLOAD_BYTES} bytes."
+        return Setback(failure=Failure(kind="ask_user", message=message))
+    try:
+        return Plan.model_validate(await _step(PLAN, call, f"Check {summary}", task_queue))
+    except exceptions.FailureError as error:
+        return _reported(error) or _not_started(call)
+
+
+async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Outcome | Setback:
+    call = attempt.call
+    try:
+        if plan.callee is None:
+            return Outcome.model_validate(await _cancellable(_run_here(attempt, plan, summary, task_queue)))
+        raw = await _cancellable(_run_callee(attempt, plan, plan.callee, summary, task_queue))
+    except exceptions.FailureError as error:
+        return _setback(error, call, ours=plan.callee is None)
+    delivery = Delivery(call=call.model_copy(update={"parameters": {}}), plan=plan, raw=raw)
+    try:
+        if size_of(delivery) > limits.PAYLOAD_BYTES:
+            return Setback.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
+        return Outcome.model_validate(await _step(READ_RESULT, delivery, f"Read {summary}", task_queue))
+    except (exceptions.FailureError, ValueError) as error:
+        return _reported(error) or Setback.unusable(call.action_id, "it could not be read", repeatable=plan.repeatable)
+
+
+async def _run_here(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Any:
+    return await workflow.execute_activity(
+        ATTEMPT,
+        compact(attempt),
+        task_queue=task_queue,
+        schedule_to_start_timeout=timedelta(seconds=plan.start_timeout),
+        start_to_close_timeout=timedelta(seconds=plan.timeout or 0) + GRACE,
+        heartbeat_timeout=HEARTBEAT,
+        retry_policy=ONCE,
+        summary=_fit(summary),
+    )
+
+
+async def _run_callee(attempt: Attempt, plan: Plan, callee: Callee, summary: str, task_queue: str | None) -> Any:
+    parameters = attempt.call.parameters
+    timeout = timedelta(seconds=plan.timeout) if plan.timeout else None
+    if plan.kind == "workflow":
+        return await workflow.execute_child_workflow(
+            callee.name,
+            parameters,
+            id=f"{callee.name}-{attempt.call.key}",
+            task_queue=callee.task_queue or task_queue,
+            execution_timeout=timeout,
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            static_summary=_fit(summary),
+        )
+    return await workflow.execute_activity(
+        callee.name,
+        args=[parameters] if callee.arguments is None else [parameters.get(name) for name in callee.arguments],
+        task_queue=callee.task_queue or task_queue,
+        schedule_to_start_timeout=timedelta(seconds=plan.start_timeout),
+        start_to_close_timeout=timeout,
+        retry_policy=ONCE,
+        summary=_fit(summary),
+    )
+
+
+async def _step(name: str, argument: Call | Delivery, summary: str, task_queue: str | None) -> Any:
+    """Run a step that has no effect on the world, and so can be retried freely."""
+    options: Json = {
+        "start_to_close_timeout": timedelta(seconds=10),
+        "schedule_to_close_timeout": timedelta(seconds=60),
+        "retry_policy": RetryPolicy(maximum_attempts=3),
+        "summary": _fit(summary),
+    }
+    if task_queue is None:
+        return await _cancellable(workflow.execute_local_activity(name, compact(argument), **options))
+    return await _cancellable(workflow.execute_activity(name, compact(argument), task_queue=task_queue, **options))
+
+
+async def _cancellable(step: Coroutine[Any, Any, Any]) -> Any:
+    """Await a step so that our own cancellation is always `CancelledError`.
+
+    The SDK turns it into the step's failure, which looks just like a child that someone else cancelled.
+    """
+    task = asyncio.create_task(step)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()
+        raise
+
+
+def _setback(error: exceptions.FailureError, call: Call, *, ours: bool) -> Setback:
+    """What an attempt's error says about the world. Unless it proves otherwise, the action may have run."""
+    if ours and (reported := _reported(error)):
+        return reported
+    cause = error.cause
+    # A chain that lets its own activity's error through has still given its answer.
+    while isinstance(cause, exceptions.ActivityError | exceptions.ChildWorkflowError):
+        cause = cause.cause
+    match cause:
+        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START) if cause is error.cause:
+            return _not_started(call)
+        case exceptions.ApplicationError(type="NotFoundError") if ours:
+            return _not_started(call)
+        case exceptions.ApplicationError(type=kind) if not ours and kind in get_args(FailureKind):
+            stated = Setback.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
+            return stated.model_copy(update={"retry": stated.retry and not cause.non_retryable})
+        case exceptions.ApplicationError(type=kind) if not ours and kind not in ("CancelledError", "WorkerShutdown"):
+            return Setback.fault(call.action_id, retry=not cause.non_retryable)
+        case exceptions.CancelledError() | exceptions.TerminatedError():
+            # A person stopped it, and would not want it started again.
+            return Setback.silence(call.action_id).model_copy(update={"retry": False})
+        case _:
+            return Setback.silence(call.action_id)
+
+
+def _reported(error: Exception) -> Setback | None:
+    """The setback that one of our own activities raised. A local activity's error comes unwrapped."""
+    match error.cause if isinstance(error, exceptions.ActivityError) else error:
+        case exceptions.ApplicationError(type=kind, details=[setback]) if kind == SETBACK:
+            return Setback.model_validate(setback)
+    return None
+
+
+def _not_started(call: Call) -> Setback:
+    return Setback.stated(Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it."))
+
+
+def _unknown(call: Call) -> Failure:
+    message = (
+        f"{call.action_id} did not answer, so its outcome is unknown: it may have taken effect. "
+        "The call must not be repeated. A person must check it."
+    )
+    return Failure(kind="escalate", message=message, outcome_unknown=True)
+
+
+def _text_of(outcome: Outcome) -> str:
+    if outcome.failure:
+        return outcome.failure.message
+    if outcome.result is None:
+        return ""
+    return outcome.result if isinstance(outcome.result, str) else to_json(outcome.result).decode()
+
+
+def _fit(summary: str) -> str:
+    return summary.encode()[:SUMMARY_BYTES].decode(errors="ignore")
