@@ -27,6 +27,8 @@ TUNING = {
     "OLLAMA_CONTEXT_LENGTH": "32768",
     # Unloading a model also forgets the prompts that it has read.
     "OLLAMA_KEEP_ALIVE": "1h",
+    # An imported SmolLM2 is split into the wrong tokens by the older engine, which also reads prompts more slowly.
+    "OLLAMA_NEW_ENGINE": "1",
 }
 
 
@@ -44,6 +46,12 @@ class Ollama:
     async def create(self, model: str, files: list[Path], quantize: str | None) -> None:
         digests = {file.name: await self._upload(file) for file in files}
         await self._follow("/api/create", {"model": model, "files": digests, "quantize": quantize})
+
+    async def with_threads(self, model: str, threads: int) -> str:
+        """The same weights under another name: the OpenAI-style API has no field for the number of threads."""
+        name = f"{model}{'-' if ':' in model else ':'}threads{threads}"
+        await self._follow("/api/create", {"model": name, "from": model, "parameters": {"num_thread": threads}})
+        return name
 
     async def _upload(self, path: Path) -> str:
         async def chunks() -> AsyncIterator[bytes]:

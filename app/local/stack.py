@@ -95,20 +95,25 @@ async def _start_model(started: contextlib.AsyncExitStack, name: str) -> dict[st
     from turnstep.app.local.models import provide, source_of
     from turnstep.app.local.ollama import local_ollama
 
-    source = source_of(name)
+    source, threads = source_of(name), _number("TURNSTEP_LOCAL_THREADS", highest=1024)
     ollama = await started.enter_async_context(local_ollama(_port() + MODEL_PORT_OFFSET))
+    model = await provide(ollama, source)
     return {
         "OPENAI_BASE_URL": f"{ollama.url}/v1",
         "OPENAI_API_KEY": "local",  # In the place of the user's real key, which this server must not see.
-        "TURNSTEP_MODEL": await provide(ollama, source),
+        "TURNSTEP_MODEL": await ollama.with_threads(model, threads) if threads else model,
         "TURNSTEP_API": os.environ.get("TURNSTEP_API") or "json",
-        "TURNSTEP_MODEL_TIMEOUT": os.environ.get("TURNSTEP_MODEL_TIMEOUT") or "600",
+        "TURNSTEP_MODEL_TIMEOUT_SECONDS": os.environ.get("TURNSTEP_MODEL_TIMEOUT_SECONDS") or "600",
     }
 
 
 def _port() -> int:
-    port = os.environ.get("TURNSTEP_LOCAL_PORT", "").strip() or str(DEFAULT_PORT)
-    highest = 65535 - MODEL_PORT_OFFSET
-    if not (port.isdecimal() and 1 <= int(port) <= highest):
-        raise LocalStackError(f'TURNSTEP_LOCAL_PORT is "{port}"; give a number from 1 to {highest}')
-    return int(port)
+    return _number("TURNSTEP_LOCAL_PORT", highest=65535 - MODEL_PORT_OFFSET) or DEFAULT_PORT
+
+
+def _number(variable: str, highest: int) -> int | None:
+    if not (text := os.environ.get(variable, "").strip()):
+        return None
+    if not (text.isdecimal() and 1 <= int(text) <= highest):
+        raise LocalStackError(f'{variable} is "{text}"; give a number from 1 to {highest}')
+    return int(text)
