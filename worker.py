@@ -92,6 +92,10 @@ class TurnstepPlugin(SimplePlugin):
             if not self._workers:
                 await self._selector.aclose()
 
+    def unbound_targets(self, agent: str) -> list[str]:
+        """An agent's targets that nothing is bound to. An MCP server's tools count once a worker runs."""
+        return self._agents.unbound(agent)
+
     @cached_property
     def _settings(self) -> Settings:
         return self._given_settings or Settings()
@@ -152,12 +156,16 @@ def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
     return import_agent(reference, folder)
 
 
+async def connect(plugin: TurnstepPlugin) -> Client:
+    """A client by Temporal's standard settings."""
+    connection = ClientConfig.load_client_connect_config()
+    connection["plugins"] = [plugin]
+    return await Client.connect(**connection)
+
+
 async def _serve() -> None:
     settings = Settings()
-    client = await Client.connect(
-        **ClientConfig.load_client_connect_config(), plugins=[TurnstepPlugin(settings=settings)]
-    )
-    await Worker(client, task_queue=settings.task_queue).run()
+    await Worker(await connect(TurnstepPlugin(settings=settings)), task_queue=settings.task_queue).run()
 
 
 if __name__ == "__main__":

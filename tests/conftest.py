@@ -9,6 +9,11 @@ from temporalio.testing import WorkflowEnvironment
 
 from turnstep.app.local.programs import program
 
+QUICK_SERVER = [
+    "history.transferProcessorMaxPollRPS=10000",
+    "history.transferProcessorEnsureCloseBeforeDelete=false",
+]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -26,7 +31,7 @@ async def temporal():
     async with await WorkflowEnvironment.start_local(
         dev_server_existing_path=str(program("temporal")),
         dev_server_log_level="never",
-        dev_server_extra_args=["--dynamic-config-value", "history.transferProcessorMaxPollRPS=10000"],
+        dev_server_extra_args=[word for setting in QUICK_SERVER for word in ("--dynamic-config-value", setting)],
     ) as server:
         yield server.client.service_client.config.target_host
 

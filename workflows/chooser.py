@@ -69,8 +69,9 @@ class Chooser:
         history, count = self.memory.history, ready.options["max_history_events"]
         # Without all of this turn's events, the model would repeat an action that it has already called.
         count = count and max(count, len(history) - window.turn_start(history))
+        configured: Json = ready.options | {"max_history_events": count}
         options = Options(
-            **ready.options | {"max_history_events": count},
+            **configured,
             custom_actions=[offer.shown for offer in offers],
             enabled_module_ids=[USER_INTERACTOR],
             disabled_action_ids=[SEND_MESSAGE] if ready.topic.router else [],

@@ -1,7 +1,7 @@
 """Calling the step from a workflow."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -41,14 +41,13 @@ async def select_tool(
     if (size := size_of(payload)) > limits.PAYLOAD_BYTES:
         message = f"the request takes {size} bytes, over the payload limit of {limits.PAYLOAD_BYTES}"
         raise ApplicationError(message, type="InvalidRequest", non_retryable=True)
-    selection: Selection
     if local:
-        selection = await workflow.execute_local_activity(STEP, payload, summary=summary, **_POLICY)
+        step = workflow.execute_local_activity(STEP, payload, summary=summary, **_POLICY)
     else:
-        selection = await workflow.execute_activity(
+        step = workflow.execute_activity(
             STEP, payload, summary=summary, task_queue=task_queue, heartbeat_timeout=_HEARTBEAT_TIMEOUT, **_POLICY
         )
-    return selection
+    return cast(Selection, await step)
 
 
 def _trimmed(request: SelectionRequest) -> SelectionRequest:

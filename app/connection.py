@@ -1,0 +1,54 @@
+"""How a command reaches Temporal and a model: by the user's settings, or through the local stack."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from temporalio.client import Client
+
+from turnstep.app.local.stack import local_stack
+from turnstep.app.running import CommandError
+from turnstep.schemas.config import Config
+from turnstep.steps.config import DEFAULT_FILE, load_config
+from turnstep.steps.settings import Settings
+from turnstep.worker import TurnstepPlugin, connect
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    settings: Settings
+
+    def link(self, conversation_id: str) -> str | None:
+        """A conversation's page in the Temporal UI, if its address is known."""
+        if not self.settings.ui_url:
+            return None
+        namespace, workflow_id = quote(self.client.namespace, safe=""), quote(conversation_id, safe="")
+        return f"{self.settings.ui_url.rstrip('/')}/namespaces/{namespace}/workflows/{workflow_id}"
+
+
+@asynccontextmanager
+async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
+    """With a plugin, the command means to host a worker, and so needs a model too."""
+    async with local_stack(model=plugin is not None) as stack:
+        os.environ.update(stack.environment)
+        try:
+            client = await connect(plugin or TurnstepPlugin())
+        except RuntimeError as error:
+            raise CommandError(f"cannot reach Temporal; check TEMPORAL_ADDRESS ({error})") from None
+        yield Connection(client, Settings())
+
+
+def config_for(script: Path, agent: str) -> Config:
+    """The configuration for running one script: the usual one, or else the one beside the script."""
+    path = Settings().config
+    if path is None and not DEFAULT_FILE.exists() and (script.parent / DEFAULT_FILE).exists():
+        path = script.parent / DEFAULT_FILE
+    config = load_config(path)
+    if not config.agents:  # then a table for another name is a mistake, which the worker will report
+        return config
+    settings = {name: table for name, table in config.agent.items() if name == agent}
+    return config.model_copy(update={"agents": [], "agent": settings})

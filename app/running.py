@@ -1,0 +1,44 @@
+"""Running a command's coroutine, so that a mistake ends in one message and a signal in a clean stop."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import typer
+from temporalio.service import RPCError
+
+from turnstep.agentscript import ScriptError
+from turnstep.app.local.errors import LocalStackError
+from turnstep.steps.agents import InvalidAgent
+from turnstep.steps.config import ConfigError
+from turnstep.workflows import ConversationError
+
+Result = TypeVar("Result")
+INTERRUPTED = 130
+
+
+class CommandError(Exception):
+    """A mistake of the user's, with its way out."""
+
+
+def run(command: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        return asyncio.run(_stoppable(command))
+    except ScriptError as error:
+        message = str(error)
+    except (CommandError, ConfigError, ConversationError, InvalidAgent, LocalStackError) as error:
+        message = f"error: {error}"
+    except RPCError as error:
+        message = f"error: Temporal answered {error.status.name}: {error.message}"
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        raise typer.Exit(INTERRUPTED) from None
+    print(message, file=sys.stderr)
+    raise typer.Exit(1)
+
+
+async def _stoppable(command: Coroutine[Any, Any, Result]) -> Result:
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await command

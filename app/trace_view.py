@@ -1,0 +1,93 @@
+"""A turn's trace as text for a terminal. Values are `Text`, so nothing in them is read as markup or escapes."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, assert_never
+
+from rich.text import Text
+
+from turnstep.schemas.conversation import TurnResult
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.selection import SEND_MESSAGE
+from turnstep.schemas.trace import Changed, Entered, Ran, Selected, TraceEntry
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text from a user, a model or an action, which must not steer the terminal."""
+    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), style)
+
+
+def turn_view(turn: TurnResult) -> Text:
+    """Everything that is known of one turn."""
+    lines = [plain(f"Turn {turn.number} · {turn.status} · {turn.seconds:.2f} s · {turn.started_at[:19]}Z", "bold")]
+    if turn.message is not None:
+        lines.append(_row("user", turn.message, "cyan"))
+    lines += [line for entry in turn.trace for line in _entry_view(entry)]
+    if turn.error:
+        lines.append(_row("error", turn.error, "red"))
+    lines += [_row("person" if turn.by_person else "agent", reply, "green") for reply in turn.replies]
+    return Text("\n").join(lines)
+
+
+def entry_line(entry: TraceEntry) -> Text | None:
+    """One short line for what has just happened, if it is worth one."""
+    match entry:
+        case Selected(pick=str()):
+            return plain(f"  {entry.topic} → {_pick(entry)}  ({_cost(entry)})", "dim")
+        case Ran():
+            return plain(f"  {entry.name} ← {_outcome(entry)[:300]}", "red" if entry.failure else "dim")
+        case Changed():
+            return plain(f"  {entry.variable} = {_json(entry.after)[:200]}", "dim")
+    return None
+
+
+def _entry_view(entry: TraceEntry) -> Iterator[Text]:
+    match entry:
+        case Entered():
+            yield _row("topic", entry.topic, "bold")
+        case Selected():
+            yield _row("instructions", entry.instructions or "(none)", "dim")
+            yield _row("offered", ", ".join(entry.offered) or "(no tools)")
+            for tool, reason in entry.withheld.items():
+                yield _row("withheld", f"{tool}: {reason}", "yellow")
+            yield _row("picked", f"{_pick(entry)}  ({_cost(entry)})", "magenta")
+        case Ran():
+            yield _row(
+                "ran", f"{entry.name}({_arguments(entry.parameters)}) on {entry.target}  ({entry.seconds:.2f} s)"
+            )
+            yield _row("result", _outcome(entry), "red" if entry.failure else "")
+        case Changed():
+            yield _row("set", f"{entry.variable}: {_json(entry.before)} → {_json(entry.after)}")
+        case _:
+            assert_never(entry)
+
+
+def _row(label: str, text: str, style: str = "") -> Text:
+    return Text.assemble((f"  {label:<13}", "dim"), plain(text.replace("\n", "\n" + " " * 15), style))
+
+
+def _pick(entry: Selected) -> str:
+    if entry.pick in (None, SEND_MESSAGE):
+        return "a reply" if entry.pick else "nothing"
+    return f"{entry.pick}({_arguments(entry.parameters)})"
+
+
+def _cost(entry: Selected) -> str:
+    tokens = "cached" if entry.cached else f"{entry.usage.input_tokens}+{entry.usage.output_tokens} tokens"
+    return f"{entry.seconds:.1f} s, {tokens}" + (f", repairs: {entry.repairs}" if entry.repairs else "")
+
+
+def _outcome(entry: Ran) -> str:
+    text = f"{entry.failure.kind}: {entry.failure.message}" if entry.failure else _json(entry.outputs)
+    return f"[simulated] {text}" if entry.simulated else text
+
+
+def _arguments(parameters: Json) -> str:
+    return ", ".join(f"{name}={_json(value)}" for name, value in parameters.items())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,50 @@
+"""A worker in the test's own process, serving one agent to a scripted model."""
+
+import uuid
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from turnstep.schemas.config import Config
+from turnstep.schemas.settings import AgentSettings
+from turnstep.testing import ScriptedModel
+from turnstep.worker import TurnstepPlugin
+from turnstep.workflows import ConversationClient
+
+
+@dataclass
+class Host:
+    client: Client
+    queue: str
+    agent: str
+    model: ScriptedModel
+
+    def conversation(self, conversation_id=None, **start):
+        start = {"agent": self.agent, "task_queue": self.queue} | start
+        return ConversationClient(self.client, conversation_id or f"test-{uuid.uuid4()}", **start)
+
+    async def runs(self, conversation):
+        """The history of each of a conversation's runs, oldest first."""
+        histories, run_id = [], None
+        while run_id != "":
+            history = await self.client.get_workflow_handle(conversation.id, run_id=run_id).fetch_history()
+            histories.insert(0, history)
+            run_id = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        return histories
+
+
+@asynccontextmanager
+async def hosting(address, queue, agent, answers=(), *, actions=(), workflows=(), worker_settings=None, **settings):
+    """`settings` are the agent's, as in its table of the configuration."""
+    with ScriptedModel(answers) as model:
+        plugin = TurnstepPlugin(
+            agents=[agent],
+            modules={"test": actions} if actions else None,
+            config=Config(agent={agent.name: AgentSettings(**{"cache_variants": 0} | settings)}),
+            settings=model.settings.model_copy(update=worker_settings),
+        )
+        client = await Client.connect(address, plugins=[plugin])
+        async with Worker(client, task_queue=queue, workflows=workflows):
+            yield Host(client, queue, agent.name, model)
