@@ -39,3 +39,12 @@ async def temporal():
 @pytest.fixture
 def queue():
     return f"test-{uuid.uuid4()}"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-model", action="store_true", help="also run the tests that need the local language model")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_model") and not item.config.getoption("--real-model"):
+        pytest.skip("needs the local language model; pass --real-model")

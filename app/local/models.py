@@ -113,21 +113,18 @@ async def _download(repository: str, folder: Path) -> None:
     hub = HfApi()
 
     def download() -> None:
-        listed = hub.model_info(repository, files_metadata=True)
-        sizes = {
-            file.rfilename: file.size or 0
-            for file in listed.siblings or []
-            if "/" not in file.rfilename and any(map(Path(file.rfilename).match, MODEL_FILES))
-        }
-        if not any(name.endswith(".safetensors") for name in sizes):
-            raise LocalStackError(
-                f"{repository} has no .safetensors files; name a GGUF repository as hf.co/{repository}"
-            )
-        print(f"Downloading {repository} from Hugging Face ({sum(sizes.values()) / 1e9:.1f} GB)", file=sys.stderr)
+        listed = hub.model_info(repository)
+        names = [file.rfilename for file in listed.siblings or [] if "/" not in file.rfilename]
+        names = [name for name in names if any(map(Path(name).match, MODEL_FILES))]
+        if not any(name.endswith(".safetensors") for name in names):
+            raise LocalStackError(f"it has no .safetensors files; name a GGUF repository as hf.co/{repository}")
+        plan = [hub.hf_hub_download(repository, name, local_dir=folder, dry_run=True) for name in names]
+        gigabytes = sum(file.file_size for file in plan if file.will_download) / 1e9
+        print(f"Downloading {repository} from Hugging Face ({gigabytes:.1f} GB)", file=sys.stderr)
         for partial in folder.rglob("*.incomplete"):
             partial.unlink()
-        for name in sizes:
-            hub.hf_hub_download(repository, name, revision=listed.sha, local_dir=folder)
+        for file in plan:
+            hub.hf_hub_download(repository, file.filename, revision=file.commit_hash, local_dir=folder)
 
     try:
         await asyncio.wrap_future(in_background(download))
