@@ -49,7 +49,7 @@ def _compiled(text: str) -> "Schema":
     try:
         return Schema(json.loads(text))
     except SchemaError as error:
-        raise InvalidSchema(_described(best_match([error]))) from None
+        raise InvalidSchema(_described(error)) from None
     except RecursionError:
         raise InvalidSchema("it is nested too deeply, or a $ref leads only to itself") from None
 
@@ -71,11 +71,12 @@ class Schema:
         if source.get("type", "object") not in ("object", ["object"]):
             raise InvalidSchema(f'its type must be "object", not {json.dumps(source["type"])}')
         self.source = source
-        root = specification_with(self.dialect, default=DRAFT202012).create_resource(source)
+        self._specification = specification_with(self.dialect, default=DRAFT202012)
+        root = self._specification.create_resource(source)
         # An empty registry retrieves nothing, where jsonschema's default would fetch a remote $ref.
         self._resolver = Registry[Any]().resolver_with_root(root)
         self._validator = dialect(source, registry=Registry(), format_checker=formats.FORMATS)
-        self._check_references(root)
+        self._check_references(root, set())
         parts = list(self._parts(source, _ALTERNATIVES))
         self.names = list(dict.fromkeys(name for part in parts for name in _names(part)))
         """The parameters that it declares."""
@@ -94,7 +95,7 @@ class Schema:
                 raise InvalidParameters("; ".join(faults))
             filled: Json = self._rewritten(self.source, given, self._with_defaults)
             # A default can break a rule that spans parameters, such as `oneOf`.
-            return filled if filled == given or self._validator.is_valid(filled) else given  # type: ignore[no-any-return]
+            return filled if filled == given or self._validator.is_valid(filled) else given
         except (RecursionError, OverflowError):
             raise InvalidParameters("the values are nested too deeply, or a number is too large") from None
 
@@ -105,14 +106,17 @@ class Schema:
         except (Unresolvable, ValueError, TypeError):
             raise InvalidSchema(f'$ref "{reference}" is not in the schema, and none is fetched; use $defs') from None
 
-    def _check_references(self, resource: Resource[Any]) -> None:
-        if isinstance(resource.contents, dict):
-            for keyword in ("$ref", "$dynamicRef"):
-                if keyword in resource.contents:
-                    # Following it to its end also finds one that leads only to itself.
-                    list(self._parts(self.resolve(resource.contents[keyword]), _ALTERNATIVES))
+    def _check_references(self, resource: Resource[Any], seen: set[str]) -> None:
+        keywords = resource.contents if isinstance(resource.contents, dict) else {}
+        for reference in {keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords} - seen:
+            seen.add(reference)
+            # It may lead anywhere in the document, and so to a part that has not been checked as a schema.
+            target = self.resolve(reference)
+            self._validator.check_schema(target, format_checker=formats.FORMATS)
+            self._check_references(self._specification.create_resource(target), seen)
+            list(self._parts(target, _ALTERNATIVES))  # Finds one that leads only to itself.
         for child in resource.subresources():
-            self._check_references(child)
+            self._check_references(child, seen)
 
     def _parts(self, schema: Any, keywords: tuple[str, ...] = ("allOf",)) -> Iterator[Json]:
         """A schema, and those that it applies to the same value."""

@@ -6,7 +6,10 @@ each action and one for a reply.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
+
+from pydantic_core import from_json
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models import chat, reading
@@ -61,9 +64,20 @@ def read(body: Json) -> Answer:
             change = {"text": "", "call": reading.tool_call(name, rest.get("parameters")), "cut_off": False}
         case {"reply": str(text)}:
             change = {"text": text}
+        case _ if answer.cut_off and (begun := _begun_reply(answer.text)):
+            change = {"text": begun}
         case _:
             change = {"garbled": "it is not one JSON object in a form that the instructions give"}
     return answer.model_copy(update=change)
+
+
+def _begun_reply(text: str) -> str | None:
+    """A reply that the token cap cut short is still a reply, as it is in the other APIs."""
+    with suppress(ValueError):
+        match from_json(text, allow_partial="trailing-strings"):
+            case {"reply": str(reply)}:
+                return reply
+    return None
 
 
 def _turns(question: Question) -> Iterator[tuple[str, str]]:

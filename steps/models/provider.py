@@ -8,7 +8,14 @@ from contextlib import suppress
 import httpx2
 import openai
 from cachetools import LRUCache
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
@@ -24,7 +31,7 @@ TRIES = 3
 QUICK_WAIT_SECONDS = 2
 CONNECT_SECONDS = 5
 
-_backoff = wait_exponential_jitter(0.1, max=1, jitter=0.1)
+_backoff = wait_exponential(multiplier=0.1) + wait_random(0, 0.1)
 
 
 class Provider:
@@ -56,13 +63,15 @@ class Provider:
             body = QUIRKS[quirk](body)
         while True:
             try:
-                return await self._with_retries(path, text_of(body), read)
+                answer = await self._with_retries(path, text_of(body), read)
             except ProviderError as error:
                 if error.fault not in QUIRKS or (adapted := QUIRKS[error.fault](body)) == body:
                     raise
-                logger.warning("Requests to %s are adapted from now on (%s): %s", model, error.fault.name, error)
+                logger.warning("The request to %s is sent in another form (%s): %s", model, error.fault.name, error)
                 body, quirks = adapted, quirks | {error.fault}
-                self._quirks[model] = quirks
+            else:
+                self._quirks[model] = quirks  # Only now is it known that they were the cure.
+                return answer
 
     async def aclose(self) -> None:
         await self._client.close()

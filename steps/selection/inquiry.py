@@ -92,7 +92,7 @@ def _ledger_of(history: list[Event], registry: Registry | None) -> Ledger:
     """A contract's `requires` holds bindings' own names, where an event may hold a target such as `flow://Verify`."""
     ledger = Ledger.of(history)
     for event in history:
-        target = event.smart_chain_binding_name if isinstance(event, ActionEvent) else None
-        if isinstance(event, ActionEvent) and target and registry and (contract := registry.contract(target)):
-            ledger = ledger.after(contract.name, event.failure)
+        match event:
+            case ActionEvent(smart_chain_binding_name=str(target)) if registry and (found := registry.contract(target)):
+                ledger = ledger.after(found.name, event.failure)
     return ledger

@@ -1,0 +1,53 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from turnstep.schemas import ActionEvent, AgentMessage, UserMessage, window
+from turnstep.schemas.frozen import size_of
+
+
+def action(size):
+    return ActionEvent(module_id="m", action_id="a", result="é" * size)
+
+
+events = st.one_of(
+    st.integers(0, 99).map(lambda number: UserMessage(text=str(number))),
+    st.integers(0, 3000).map(lambda size: AgentMessage(text="x" * size)),
+    st.integers(0, 3000).map(action),
+)
+histories = st.lists(events, max_size=12)
+
+
+def newest_user_message(history):
+    return [event for event in history if isinstance(event, UserMessage)][-1:]
+
+
+@given(histories, st.integers(1, 14))
+def test_the_newest_events_always_include_the_newest_user_message(history, count):
+    kept = window.newest(history, count)
+    assert len(kept) == min(count, len(history))
+    assert newest_user_message(kept) == newest_user_message(history)
+    assert kept[1:] == history[len(history) - len(kept) + 1 :]
+
+
+@given(histories, st.integers(100, 20_000))
+def test_a_window_fits_its_bytes_and_keeps_the_newest_user_message(history, limit):
+    kept = window.within_bytes(history, limit)
+    assert size_of(kept) <= limit
+    assert newest_user_message(kept) == newest_user_message(history)
+
+
+def test_earlier_turns_go_before_the_older_results_of_this_one_are_shortened():
+    history = [AgentMessage(text="old"), UserMessage(text="now"), action(3000), action(3000)]
+    message, older, newer = window.within_bytes(history, 8000)
+    assert (message, newer) == (history[1], history[3])
+    assert "shortened" in older.result
+
+
+@given(histories)
+def test_halving_always_shrinks_and_keeps_the_newest_user_message(history):
+    while (shorter := window.halved(history)) is not None:
+        assert size_of(shorter) < size_of(history)
+        assert newest_user_message(shorter) == newest_user_message(history)
+        assert type(shorter[-1]) is type(history[-1])
+        history = shorter
+    assert len(history) <= 2

@@ -1,0 +1,106 @@
+import asyncio
+import itertools
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import pytest
+import redis
+
+from tests.steps.stepping import TRACKED, request, stepping
+from turnstep.steps.cache import shared
+from turnstep.steps.selection import Selector
+from turnstep.testing import delayed, say
+
+PATIENT = 30
+
+
+class Valkey:
+    def __init__(self, folder):
+        self.folder, self.url = folder, f"unix://{folder}/socket"
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        assert shutil.which("valkey-server"), "these tests need valkey-server on PATH, where `make test` puts it"
+        command = ["valkey-server", "--port", "0", "--unixsocket", "socket", "--save", ""]
+        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            with suppress(redis.ConnectionError):
+                return self.client.ping()
+            time.sleep(0.01)
+        raise AssertionError("valkey-server did not start")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+        self.client.close()
+
+
+@pytest.fixture
+def valkey(tmp_path_factory):
+    server = Valkey(tmp_path_factory.mktemp("kv"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+async def test_concurrent_workers_keep_and_return_no_more_than_the_variants_asked_for(valkey, count):
+    numbers = itertools.count()
+    async with stepping(answers=lambda _: delayed(0.05, say(f"answer {next(numbers)}"))) as step:
+        settings = step.model.settings.model_copy(update={"cache_url": valkey.url, "cache_timeout_seconds": PATIENT})
+        workers = [Selector(settings) for _ in range(4)]
+        selections = await asyncio.gather(*(each.activity(request(cache_variants=count)) for each in workers * 3))
+        assert len({selection.text for selection in selections}) == count
+        assert all([(await each.activity(request(cache_variants=count))).cached for each in workers])
+        await asyncio.gather(*(each.aclose() for each in workers))
+    [key] = valkey.client.keys()
+    assert valkey.client.llen(key) == count
+    assert 0 < valkey.client.ttl(key) <= settings.cache_seconds
+
+
+async def test_another_endpoint_shares_nothing_and_no_message_is_stored(valkey):
+    settings = {"cache_url": valkey.url, "cache_timeout_seconds": PATIENT}
+    async with stepping(**settings) as one, stepping(**settings) as other:
+        assert [(await one(say("a"))).text, (await other(say("b"))).text] == ["a", "b"]
+    entries = [valkey.client.lindex(key, 0) for key in valkey.client.scan_iter()]
+    assert [b"Where is" in entry for entry in entries] == [False, False]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda client, key: client.lset(key, 0, b"\xff{"),
+        lambda client, key: client.lset(key, 0, client.lindex(key, 0).replace(b"track", b"other")),
+        lambda client, key: client.set(key, "not a list"),
+    ],
+)
+async def test_an_unreadable_entry_is_replaced(valkey, spoil):
+    async with stepping(cache_url=valkey.url, cache_timeout_seconds=PATIENT) as step:
+        await step(TRACKED)
+        spoil(valkey.client, *valkey.client.keys())
+        fresh, again = await step(say("fresh")), await step()
+        assert (fresh.text, fresh.cached, again.text, again.cached) == ("fresh", False, "fresh", True)
+
+
+async def test_selections_go_on_while_it_is_down_and_use_it_once_it_is_back(valkey, monkeypatch, caplog):
+    async with stepping(cache_url=valkey.url, cache_timeout_seconds=PATIENT) as step:
+        await step(say("a"))
+        valkey.stop()
+        assert [(await step(say(text))).text for text in "bc"] == ["b", "c"]
+        assert caplog.text.count("without the shared cache") == 1
+        valkey.start()
+        monkeypatch.setattr(shared, "REST_SECONDS", 0)
+        assert [(await step(say("d"))).text, (await step()).text] == ["d", "d"]
+
+
+async def test_a_frozen_server_is_waited_for_once_and_then_left_alone(valkey, monkeypatch):
+    monkeypatch.setattr(shared, "REST_SECONDS", 600)
+    async with stepping(cache_url=valkey.url) as step:
+        valkey.process.send_signal(signal.SIGSTOP)
+        assert (await step(say("a"))).text == "a"
+        valkey.process.send_signal(signal.SIGCONT)
+        assert (await step(say("b"))).text == "b"
+    assert valkey.client.keys() == []
