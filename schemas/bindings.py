@@ -56,7 +56,7 @@ class Terms(Frozen):
     """For one attempt."""
     start_timeout: Seconds = 60
     """How long an attempt may wait for a worker."""
-    attempts: int | None = Field(None, ge=1, le=100, strict=True)
+    attempts: int | None = Field(default=None, ge=1, le=100, strict=True)
     repeatable: bool | None = None
     """Running it twice does no harm, so a call that gets no answer can simply be made again."""
 
@@ -85,7 +85,7 @@ class HttpBinding(Terms):
     ] = "POST"
     query: list[str] = []
     """Inputs that go in the query. With GET and DELETE, all that the URL leaves over do."""
-    headers: dict[str, str] = Field({}, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
 
 
 class WorkflowBinding(Terms):
@@ -93,7 +93,7 @@ class WorkflowBinding(Terms):
 
     kind: Literal["workflow"] = "workflow"
     workflow: str = Field(min_length=1)
-    task_queue: str | None = Field(None, min_length=1)
+    task_queue: str | None = Field(default=None, min_length=1)
 
 
 class ActivityBinding(Terms):
@@ -101,7 +101,7 @@ class ActivityBinding(Terms):
 
     kind: Literal["activity"] = "activity"
     activity: str = Field(min_length=1)
-    task_queue: str | None = Field(None, min_length=1)
+    task_queue: str | None = Field(default=None, min_length=1)
     arguments: list[str] | None = None
     """Inputs to pass as positional arguments. Unset, they all go as one object."""
 
@@ -112,9 +112,9 @@ class McpBinding(Terms):
     kind: Literal["mcp"] = "mcp"
     command: str | None = None
     args: list[str] = []
-    env: dict[str, str] = Field({}, repr=False)
+    env: dict[str, str] = Field(default={}, repr=False)
     url: str | None = None
-    headers: dict[str, str] = Field({}, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
     only: list[str] | None = None
     """The tools to take. Unset, it is all of them."""
     tools: dict[str, Terms] = {}

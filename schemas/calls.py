@@ -57,6 +57,8 @@ class Outcome(Record):
     result: Any = None
     failure: Failure | None = None
     simulated: bool = False
+    binding: str | None = None
+    """The binding's own name, if the target is another way to spell it."""
 
 
 class Callee(Record):
@@ -73,6 +75,8 @@ class Plan(Record):
     """How a call is to be run. It is recorded, so replay never depends on a worker's configuration."""
 
     kind: str
+    binding: str | None = None
+    """As in `Outcome`."""
     attempts: int
     timeout: float | None = None
     start_timeout: float = 60
@@ -114,7 +118,7 @@ class Setback(Record):
     @classmethod
     def stated(cls, failure: Failure, wait: float | None = None) -> "Setback":
         """A failure in an action's own words, cut to fit a prompt."""
-        message = failure.message[: limits.FAILURE_CHARACTERS].encode(errors="replace").decode()
+        message = failure.message[: limits.FAILURE_CHARACTERS]
         return cls(
             failure=failure.model_copy(update={"message": message}), retry=failure.kind == "retry_later", wait=wait
         )
@@ -128,11 +132,10 @@ class Setback(Record):
 
 
 class Delivery(Record):
-    """What a callee returned, to be read as the call's result."""
+    """How to read what a callee returned. That goes beside it, as the payload it came in."""
 
     call: Call
     plan: Plan
-    raw: Any = None
 
 
 class ActionResult(Record):

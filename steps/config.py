@@ -74,8 +74,8 @@ def _explain(place: Place, fault: ErrorDetails) -> ConfigError:
     place = reduce(Place.__truediv__, keys, place)
     match fault["type"]:
         case "extra_forbidden":
-            tables = [kind, OutputField, AgentSettings] if kind else [Config, AgentSettings, CheckSettings]
-            known = {key for table in tables for key in table.model_fields} - {"file", keys[-1]}
+            tables: list[type[BaseModel]] = [kind, OutputField] if kind else [Config, CheckSettings]
+            known = {key for table in (*tables, AgentSettings) for key in table.model_fields} - {"file", keys[-1]}
             return place.error(f"unknown key{did_you_mean(str(keys[-1]), known)}")
         case "union_tag_invalid":
             return (place / "kind").error(f'unknown kind "{fault["ctx"]["tag"]}"; use one of {", ".join(KINDS)}')

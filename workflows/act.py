@@ -8,18 +8,17 @@ import asyncio
 import math
 from collections.abc import Coroutine
 from datetime import timedelta
-from typing import Any, get_args
+from typing import Any
 
 from pydantic_core import to_json
 from temporalio import exceptions, workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RawValue, RetryPolicy
 
 from turnstep.schemas import limits
 from turnstep.schemas.calls import (
     ATTEMPT,
     PLAN,
     READ_RESULT,
-    SETBACK,
     ActionResult,
     Attempt,
     Call,
@@ -31,9 +30,10 @@ from turnstep.schemas.calls import (
     compact,
 )
 from turnstep.schemas.events import ActionEvent, AgentMessage
-from turnstep.schemas.failures import Failure, FailureKind
+from turnstep.schemas.failures import Failure
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.selection import Selection
+from turnstep.workflows.setbacks import not_started, reported, setback_of, unknown_outcome
 
 ONCE = RetryPolicy(maximum_attempts=1)
 HEARTBEAT = timedelta(seconds=4)
@@ -72,7 +72,7 @@ async def run_action(
         parameters={key: value for key, value in selection.parameters.items() if key not in selection.bound},
         result=outcome.result,
         failure=outcome.failure,
-        smart_chain_binding_name=call.target,
+        smart_chain_binding_name=outcome.binding or call.target,
         opaque=selection.opaque,
     )
     return ActionResult(
@@ -88,16 +88,16 @@ async def perform(call: Call, *, summary: str, task_queue: str | None = None) ->
     """Make a call, with as many attempts as its binding allows. Only cancellation raises."""
     plan = await _plan(call, summary, task_queue)
     if isinstance(plan, Setback):
-        return Outcome(failure=_unknown(call) if call.repeat else plan.failure)
+        return Outcome(failure=unknown_outcome(call) if call.repeat else plan.failure)
     parameters = call.parameters if plan.parameters is None else plan.parameters
     call = call.model_copy(update={"parameters": parameters, "inputs": None})
     in_doubt = call.repeat and not plan.repeatable
-    failure = _unknown(call)
+    failure = unknown_outcome(call)
     for number in range(2 if in_doubt else 1, plan.attempts + 1):
         label = summary if number == 1 else f"{summary} (attempt {number})"
         ended = await _attempt(Attempt(call=call, number=number), plan, label, task_queue)
         if isinstance(ended, Outcome):
-            return ended
+            return ended.model_copy(update={"binding": plan.binding})
         failure = ended.failure
         in_doubt |= ended.unanswered and not plan.repeatable
         wait = min(2 ** (number - 2), 30) if ended.wait is None else ended.wait
@@ -108,18 +108,22 @@ async def perform(call: Call, *, summary: str, task_queue: str | None = None) ->
         if wait > 0:
             await workflow.sleep(wait, summary=_fit(f"Wait to retry {summary}"))
     if in_doubt and not failure.outcome_unknown:
-        failure = _unknown(call)
-    return Outcome(failure=failure, simulated=plan.kind == "simulated")
+        failure = unknown_outcome(call)
+    return Outcome(failure=failure, simulated=plan.kind == "simulated", binding=plan.binding)
 
 
 async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setback:
-    if size_of(call) > limits.PAYLOAD_BYTES:
+    try:
+        size = size_of(call)
+    except ValueError:
+        return Setback(failure=Failure(kind="escalate", message=f"The inputs of {call.action_id} are not JSON data."))
+    if size > limits.PAYLOAD_BYTES:
         message = f"The inputs of {call.action_id} are over the payload limit of {limits.PAYLOAD_BYTES} bytes."
         return Setback(failure=Failure(kind="ask_user", message=message))
     try:
-        return Plan.model_validate(await _step(PLAN, call, f"Check {summary}", task_queue))
+        return Plan.model_validate(await _step(PLAN, [compact(call)], f"Check {summary}", task_queue))
     except exceptions.FailureError as error:
-        return _reported(error) or _not_started(call)
+        return reported(error) or not_started(call)
 
 
 async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Outcome | Setback:
@@ -127,16 +131,26 @@ async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str |
     try:
         if plan.callee is None:
             return Outcome.model_validate(await _cancellable(_run_here(attempt, plan, summary, task_queue)))
-        raw = await _cancellable(_run_callee(attempt, plan, plan.callee, summary, task_queue))
+        returned = await _cancellable(_run_callee(attempt, plan, plan.callee, summary, task_queue))
     except exceptions.FailureError as error:
-        return _setback(error, call, ours=plan.callee is None)
-    delivery = Delivery(call=call.model_copy(update={"parameters": {}}), plan=plan, raw=raw)
+        return setback_of(error, call, ours=plan.callee is None)
+    return await _read(returned, call, plan, summary, task_queue)
+
+
+async def _read(
+    returned: RawValue | None, call: Call, plan: Plan, summary: str, task_queue: str | None
+) -> Outcome | Setback:
+    delivery = Delivery(
+        call=call.model_copy(update={"parameters": {}}), plan=plan.model_copy(update={"parameters": None})
+    )
+    if returned and returned.payload.ByteSize() + size_of(delivery) > limits.PAYLOAD_BYTES:
+        return Setback.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
     try:
-        if size_of(delivery) > limits.PAYLOAD_BYTES:
-            return Setback.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
-        return Outcome.model_validate(await _step(READ_RESULT, delivery, f"Read {summary}", task_queue))
-    except (exceptions.FailureError, ValueError) as error:
-        return _reported(error) or Setback.unusable(call.action_id, "it could not be read", repeatable=plan.repeatable)
+        return Outcome.model_validate(
+            await _step(READ_RESULT, [compact(delivery), returned], f"Read {summary}", task_queue)
+        )
+    except exceptions.FailureError as error:
+        return reported(error) or Setback.unusable(call.action_id, "it could not be read", repeatable=plan.repeatable)
 
 
 async def _run_here(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Any:
@@ -153,6 +167,7 @@ async def _run_here(attempt: Attempt, plan: Plan, summary: str, task_queue: str 
 
 
 async def _run_callee(attempt: Attempt, plan: Plan, callee: Callee, summary: str, task_queue: str | None) -> Any:
+    """Its result is left undecoded: one that this worker cannot decode would fail every workflow task."""
     parameters = attempt.call.parameters
     timeout = timedelta(seconds=plan.timeout) if plan.timeout else None
     if plan.kind == "workflow":
@@ -161,6 +176,7 @@ async def _run_callee(attempt: Attempt, plan: Plan, callee: Callee, summary: str
             parameters,
             id=f"{callee.name}-{attempt.call.key}",
             task_queue=callee.task_queue or task_queue,
+            result_type=RawValue,
             execution_timeout=timeout,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             static_summary=_fit(summary),
@@ -170,13 +186,14 @@ async def _run_callee(attempt: Attempt, plan: Plan, callee: Callee, summary: str
         args=[parameters] if callee.arguments is None else [parameters.get(name) for name in callee.arguments],
         task_queue=callee.task_queue or task_queue,
         schedule_to_start_timeout=timedelta(seconds=plan.start_timeout),
+        result_type=RawValue,
         start_to_close_timeout=timeout,
         retry_policy=ONCE,
         summary=_fit(summary),
     )
 
 
-async def _step(name: str, argument: Call | Delivery, summary: str, task_queue: str | None) -> Any:
+async def _step(name: str, args: list[Any], summary: str, task_queue: str | None) -> Any:
     """Run a step that has no effect on the world, and so can be retried freely."""
     options: Json = {
         "start_to_close_timeout": timedelta(seconds=10),
@@ -185,8 +202,8 @@ async def _step(name: str, argument: Call | Delivery, summary: str, task_queue: 
         "summary": _fit(summary),
     }
     if task_queue is None:
-        return await _cancellable(workflow.execute_local_activity(name, compact(argument), **options))
-    return await _cancellable(workflow.execute_activity(name, compact(argument), task_queue=task_queue, **options))
+        return await _cancellable(workflow.execute_local_activity(name, args=args, **options))
+    return await _cancellable(workflow.execute_activity(name, args=args, task_queue=task_queue, **options))
 
 
 async def _cancellable(step: Coroutine[Any, Any, Any]) -> Any:
@@ -200,51 +217,6 @@ async def _cancellable(step: Coroutine[Any, Any, Any]) -> Any:
     except asyncio.CancelledError:
         task.cancel()
         raise
-
-
-def _setback(error: exceptions.FailureError, call: Call, *, ours: bool) -> Setback:
-    """What an attempt's error says about the world. Unless it proves otherwise, the action may have run."""
-    if ours and (reported := _reported(error)):
-        return reported
-    cause = error.cause
-    # A chain that lets its own activity's error through has still given its answer.
-    while isinstance(cause, exceptions.ActivityError | exceptions.ChildWorkflowError):
-        cause = cause.cause
-    match cause:
-        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START) if cause is error.cause:
-            return _not_started(call)
-        case exceptions.ApplicationError(type="NotFoundError") if ours:
-            return _not_started(call)
-        case exceptions.ApplicationError(type=kind) if not ours and kind in get_args(FailureKind):
-            stated = Setback.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
-            return stated.model_copy(update={"retry": stated.retry and not cause.non_retryable})
-        case exceptions.ApplicationError(type=kind) if not ours and kind not in ("CancelledError", "WorkerShutdown"):
-            return Setback.fault(call.action_id, retry=not cause.non_retryable)
-        case exceptions.CancelledError() | exceptions.TerminatedError():
-            # A person stopped it, and would not want it started again.
-            return Setback.silence(call.action_id).model_copy(update={"retry": False})
-        case _:
-            return Setback.silence(call.action_id)
-
-
-def _reported(error: Exception) -> Setback | None:
-    """The setback that one of our own activities raised. A local activity's error comes unwrapped."""
-    match error.cause if isinstance(error, exceptions.ActivityError) else error:
-        case exceptions.ApplicationError(type=kind, details=[setback]) if kind == SETBACK:
-            return Setback.model_validate(setback)
-    return None
-
-
-def _not_started(call: Call) -> Setback:
-    return Setback.stated(Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it."))
-
-
-def _unknown(call: Call) -> Failure:
-    message = (
-        f"{call.action_id} did not answer, so its outcome is unknown: it may have taken effect. "
-        "The call must not be repeated. A person must check it."
-    )
-    return Failure(kind="escalate", message=message, outcome_unknown=True)
 
 
 def _text_of(outcome: Outcome) -> str:

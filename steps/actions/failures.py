@@ -1,5 +1,6 @@
 """The ways in which one attempt at an action can fail."""
 
+from turnstep.schemas.bindings import YEAR
 from turnstep.schemas.failures import Failure, FailureKind
 
 
@@ -17,11 +18,12 @@ class ActionFailed(Exception):
         self, kind: FailureKind, message: str, *, retry_after: float | None = None, outcome_unknown: bool = False
     ) -> None:
         super().__init__(message)
+        message = message.encode(errors="replace").decode()  # a server's JSON can hold half a character
         # An action whose outcome is unknown is withheld, so nothing but a person can help.
         self.failure = Failure(
             kind="escalate" if outcome_unknown else kind, message=message, outcome_unknown=outcome_unknown
         )
-        self.retry_after = retry_after
+        self.retry_after = None if retry_after is None else min(YEAR, retry_after)
 
 
 class Unanswered(Exception):

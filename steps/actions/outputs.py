@@ -3,11 +3,13 @@
 import json
 import logging
 import math
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -16,7 +18,7 @@ from turnstep.schemas.bindings import OutputField, OutputFields
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.value_types import item_type
 from turnstep.steps.actions.failures import UnusableResult
-from turnstep.steps.config import Place
+from turnstep.steps.config import Place, did_you_mean
 
 logger = logging.getLogger(__name__)
 
@@ -25,9 +27,13 @@ def check_fields(fields: OutputFields, place: Place) -> None:
     """Refuse at start-up what could only fail after an action had run."""
     for name, field in fields.items():
         try:
-            jmespath.compile("@" if field.path is None else field.path)
+            tree = jmespath.compile("@" if field.path is None else field.path).parsed
         except JMESPathError as error:
             raise (place / name / "path").error(error) from None
+        known = Functions.FUNCTION_TABLE
+        for function in _functions_in(tree):
+            if function not in known:
+                raise (place / name / "path").error(f'no function "{function}"{did_you_mean(function, known)}')
         for value in (field.default, *(field.values or {}).values()):
             try:
                 convert(to_jsonable_python(value), field.type)
@@ -78,6 +84,14 @@ def convert(value: Any, type_name: str) -> Any:
     raise ValueError(f"not of type {type_name}")
 
 
+def _functions_in(node: object) -> Iterator[str]:
+    if isinstance(node, dict):
+        if node["type"] == "function_expression":
+            yield node["value"]
+        for child in node["children"]:
+            yield from _functions_in(child)
+
+
 def _as_json(raw: Any) -> Any:
     try:
         return to_jsonable_python(raw)
@@ -97,7 +111,7 @@ def _read_field(payload: Any, name: str, field: OutputField) -> Any:
         fault = "does not have the shape that its path expects"
     except KeyError:
         fault = "has a value that is not in its table"
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         fault = f"cannot be converted to {field.type}"
     if field.default is None and field.required:
         raise UnusableResult(f'the output "{name}" {fault}')

@@ -2,12 +2,14 @@
 
 import asyncio
 import inspect
+import json
 import logging
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from turnstep.schemas.bindings import Binding, Terms
@@ -123,8 +125,10 @@ class Registry:
             runner.check(parameters)
         except Exception as error:
             raise self._report(error, call, repeatable=True) from None
+        entry = self.catalog.find(call.target)
         plan = Plan(
             kind=runner.kind,
+            binding=entry.name if entry and entry.name != call.target else None,
             attempts=runner.terms.attempts or 1,
             timeout=runner.terms.timeout,
             start_timeout=runner.terms.start_timeout,
@@ -146,12 +150,13 @@ class Registry:
             raise self._report(error, attempt.call, repeatable=repeatable) from None
 
     @activity.defn(name=READ_RESULT)
-    async def _read_result(self, request: Json) -> Json:
+    async def _read_result(self, request: Json, returned: RawValue) -> Json:
         delivery = Delivery.model_validate(request)
         call, plan = delivery.call, delivery.plan
         fields = plan.callee.fields if plan.callee else {}
         try:
-            raw = payload_of(delivery.raw, fields, call.outputs) if plan.kind == "workflow" else delivery.raw
+            raw = _decoded(returned)
+            raw = payload_of(raw, fields, call.outputs) if plan.kind == "workflow" else raw
             return compact(Outcome(result=read_result(raw, fields, call.outputs)))
         except UnusableResult as error:
             raise self._report(error, call, repeatable=plan.repeatable) from None
@@ -202,3 +207,13 @@ async def execute(runner: Runner, attempt: Attempt) -> Outcome:
         raw = await runner.run(attempt)
     result = read_result(raw, runner.terms.outputs, attempt.call.outputs)
     return Outcome(result=result, simulated=isinstance(runner, Simulation))
+
+
+def _decoded(returned: RawValue) -> Any:
+    try:
+        # Go and Java return protobuf messages as JSON, which needs no generated class to be read.
+        if returned.payload.metadata.get("encoding") == b"json/protobuf":
+            return json.loads(returned.payload.data)
+        return activity.payload_converter().from_payload(returned.payload)
+    except Exception as error:
+        raise UnusableResult("it is not JSON data") from error

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # The host ends before the first placeholder, so no input can be part of it.
-FIXED_ORIGIN = re.compile(r"https?://[^/?#{}\s\\]+(?:[/?]|$)", re.IGNORECASE)
+FIXED_ORIGIN = re.compile(r"https?://([^/?#{}\s@]*@)?([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?([/?]|$)", re.IGNORECASE)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 STILL_RUNNING_SECONDS = 5
 

@@ -100,4 +100,4 @@ def _arguments_adapter(inputs: list[inspect.Parameter]) -> TypeAdapter[dict[str,
 
     double.__signature__ = inspect.Signature(inputs)  # type: ignore[attr-defined]
     double.__annotations__ = {parameter.name: parameter.annotation for parameter in inputs}
-    return TypeAdapter(double)
+    return TypeAdapter(double)  # type: ignore[arg-type]

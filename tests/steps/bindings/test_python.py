@@ -121,6 +121,16 @@ async def test_a_typed_failure_reaches_the_model_as_raised(temporal, kind, runs)
     assert len(seen) == runs
 
 
+async def test_no_failure_is_too_odd_to_report(temporal):
+    def refuse():
+        raise ActionFailed("retry_later", "\ud800" + "x" * 10**6, retry_after=float("inf"))
+
+    async with acting(temporal, modules={"shop": [refuse]}) as act:
+        failure = (await act("refuse")).failure
+    assert failure.kind == "retry_later"
+    assert len(failure.message) < 2100
+
+
 @pytest.mark.parametrize("error", [KeyError, SystemExit])
 async def test_an_unexpected_exception_goes_to_the_operator_alone(temporal, caplog, error):
     @action(attempts=1)

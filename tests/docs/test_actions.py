@@ -1,0 +1,68 @@
+"""The examples of docs/actions.md, as one project that is really run."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from temporalio import activity, workflow
+
+from tests.acting import Endpoint, acting, call_of, configured
+from tests.steps.bindings import stock_server
+from turnstep.steps.selection import Selector
+from turnstep.testing import ScriptedModel, say
+
+PAGE = (Path(__file__).parents[2] / "docs/actions.md").read_text(encoding="utf-8")
+ORDER = {"order": {"state": "IN_TRANSIT", "eta": "2025-08-30", "carrier": "DHL", "track": "ABC123"}}
+TRACKED = {"status": "shipped", "carrier": "DHL", "tracking_number": "ABC123", "eta_date": "2025-08-30"}
+CALLS = {
+    "GetOrder": ({"order_id": "ord_1"}, ORDER),
+    "orders.find_order": ({"order_id": "ord_1"}, {"total": "40.00"}),
+    "orders.refund": ({"order_id": "ord_1"}, "Refunded."),
+    "IssueRefund": ({"order_id": "ord_1"}, "Refunded."),
+    "TrackOrder": ({"order_id": "ord_1"}, TRACKED),
+    "ReviewClaim": ({"claim": "c1"}, "c1 is approved"),
+    "GetProduct": ({"sku": "Widget Pro"}, {"product_name": "Widget Pro", "product_price": 199.0, "in_stock": True}),
+    "stock.level": ({"sku": "X"}, {"sku": "X", "count": 3, "supplier": "unmapped-supplier", "token": ""}),
+    "Summarize": ({"ticket": "It is late."}, "A late order."),
+}
+
+
+def blocks(language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
+
+
+@workflow.defn
+class ReviewClaim:
+    @workflow.run
+    async def run(self, inputs: dict) -> dict:
+        return {"text": f"{inputs['claim']} is approved"}
+
+
+@activity.defn(name="LookUpProduct")
+async def look_up_product(sku: str) -> dict:
+    return {"name": sku, "price": "199.00", "availability": "in_stock"}
+
+
+async def test_every_binding_on_the_page_runs(temporal, tmp_path, monkeypatch):
+    (tmp_path / "shop_actions.py").write_text(blocks("python"))
+    shutil.copy(stock_server.__file__, tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("SHOP_TOKEN", "token")
+    with ScriptedModel([say("A late order.")]) as model:
+        selector = Selector(model.settings)
+        async with Endpoint((200, ORDER)) as shop:
+            monkeypatch.setenv("SHOP_URL", shop.url)
+            async with (
+                acting(temporal, queue="claims", workflows=[ReviewClaim]),
+                acting(temporal, queue="catalog", activities=[look_up_product]),
+                acting(temporal, configured(tmp_path, blocks("toml")), select=selector.select) as act,
+            ):
+                handle = await act.start(*(call_of(target, inputs) for target, (inputs, _) in CALLS.items()))
+                assert [outcome.result for outcome in await handle.result()] == [result for _, result in CALLS.values()]
+                assert set(act.registry.catalog.names) == {*CALLS, "stock.reserve"}
+                assert act.registry.contract("IssueRefund").requires == ["orders.find_order"]
+        await selector.aclose()
+    assert [(each.method, each.target) for each in shop.requests] == [("POST", "/orders"), ("GET", "/orders/ord_1")]
