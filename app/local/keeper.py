@@ -22,7 +22,7 @@ def keep(users_lock: Path, running: int, command: list[str]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: finished.set())
     # Never closed: newcomers wait on this lock until the process, and so the old server, is gone.
     users = os.open(users_lock, os.O_RDWR)
-    server = subprocess.Popen(command, pass_fds=[running], start_new_session=True)
+    server = subprocess.Popen(command, pass_fds=[running], process_group=0)
 
     def until_unused() -> None:
         fcntl.flock(users, fcntl.LOCK_EX)

@@ -68,7 +68,7 @@ class SharedServer:
                 stdout=log,
                 stderr=log,
                 pass_fds=[running.fileno()],
-                start_new_session=True,  # Ctrl-C in one terminal must not take the server from another.
+                process_group=0,  # Ctrl-C in one terminal must not take the server from another.
             )
         threading.Thread(target=process.wait, daemon=True).start()
 
