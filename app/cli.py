@@ -2,7 +2,10 @@
 
 import typer
 
+from turnstep.app.commands.chat import chat
 from turnstep.app.commands.dev import dev
+from turnstep.app.commands.init import init
+from turnstep.app.commands.trace import trace
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -12,6 +15,9 @@ def turnstep() -> None:
     """Conversational agents on Temporal."""
 
 
+cli.command()(init)
+cli.command()(chat)
+cli.command()(trace)
 cli.command()(dev)
 
 

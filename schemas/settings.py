@@ -8,6 +8,9 @@ from turnstep.schemas.selection import ModelOptions
 class TopicSettings(ModelOptions):
     """Step options for one topic. Those that are set win over the agent's."""
 
+    examples: list[str] = []
+    """Things a user might say that belong to the topic. Agent Script has no field for them."""
+
 
 class AgentSettings(ModelOptions):
     """Step options and limits for an agent's conversations."""

@@ -79,14 +79,18 @@ def _targets(agent: Agent) -> list[str]:
     return list(dict.fromkeys(action.target for action in actions))
 
 
-def _refuse_faults(bundle: Bundle) -> None:
-    name, topics = bundle.agent.name, [topic.name for topic in bundle.agent.topics]
-    for topic in bundle.agent.topics:
+def refuse_hosted(agent: Agent) -> None:
+    for topic in agent.topics:
         if topic.hosted:
             raise InvalidAgent(
-                f'agent "{name}": topic "{topic.name}" is the hosted node "{topic.hosted}", which only Salesforce '
-                "can run; give the topic its own instructions and actions instead"
+                f'agent "{agent.name}": topic "{topic.name}" is the hosted node "{topic.hosted}", which only '
+                "Salesforce can run; give the topic its own instructions and actions instead"
             )
+
+
+def _refuse_faults(bundle: Bundle) -> None:
+    refuse_hosted(bundle.agent)
+    name, topics = bundle.agent.name, [topic.name for topic in bundle.agent.topics]
     for unknown in bundle.settings.topics.keys() - topics:
         raise InvalidAgent(f"[agent.{name}.topics.{unknown}] names no topic{suggestion(unknown, topics)}")
     if (size := len(bundle.pack())) > limits.BUNDLE_BYTES:

@@ -68,7 +68,7 @@ class Program:
         instructions: list[Statement] = [Instruct(text=text)] if isinstance(text, str) else text
         options = self.settings.model_dump(include=set(ModelOptions.model_fields))
         if overrides := self.settings.topics.get(topic.name):
-            options |= overrides.model_dump(exclude_unset=True)
+            options |= overrides.model_dump(include=set(options), exclude_unset=True)
         offers = [self._offer(topic, tool, actions) for tool in [*tools, *collect.tools(topic)]]
         return ReadyTopic(topic, instructions, actions, offers, collect.alternatives(instructions), options)
 
@@ -85,7 +85,9 @@ class Program:
             case Transition(to=name) | Delegate(to=name):
                 place = self._declared.get(name)
                 description = place.description if place else self.connected[name].description
-                shown |= {"description": description or readable(name), "examples": place.examples if place else []}
+                configured = self.settings.topics.get(name)
+                examples = [*(place.examples if place else []), *(configured.examples if configured else [])]
+                shown |= {"description": description or readable(name), "examples": examples}
             case SetVariables(asked=names):
                 shown["parameters"] = inputs.variables_schema(self.variables[name] for name in names)
             case Escalate():

@@ -6,7 +6,7 @@ from turnstep.schemas import limits
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.memory import Memory
 from turnstep.schemas.names import suggestion
-from turnstep.schemas.value_types import schema_of
+from turnstep.schemas.value_types import fits, schema_of
 from turnstep.workflows.evaluate import Scope
 from turnstep.workflows.program import Program
 
@@ -18,7 +18,7 @@ class InvalidVariables(Exception):
 def adopt(program: Program, current: Json) -> Json:
     """The program's variables, each with its current value if that still fits, or else its default."""
     return {
-        name: current[name] if name in current and _fits(current[name], schema_of(variable.type)) else variable.default
+        name: current[name] if name in current and fits(current[name], schema_of(variable.type)) else variable.default
         for name, variable in program.variables.items()
     }
 
@@ -29,7 +29,7 @@ def supply(program: Program, memory: Memory, values: Json) -> None:
         if name not in program.variables:
             known = program.variables
             raise InvalidVariables(f'no variable "{name}" in agent "{program.agent.name}"{suggestion(name, known)}')
-        if not _fits(value, schema_of(declared := program.variables[name].type)):
+        if not fits(value, schema_of(declared := program.variables[name].type)):
             raise InvalidVariables(f'variable "{name}" is a {declared}, and cannot take a {type(value).__name__}')
     write(memory, values)
 
@@ -52,18 +52,3 @@ def scope(memory: Memory, outputs: Any = None) -> Scope:
         "last_reply": {"interrupted": False, "interrupted_heard_text": None},
     }
     return {"variables": memory.variables, "outputs": outputs, "system_variables": system}
-
-
-def _fits(value: Any, schema: Json) -> bool:
-    match schema.get("type"):
-        case _ if value is None:
-            return True
-        case "array":
-            return isinstance(value, list) and all(_fits(item, schema["items"]) for item in value)
-        case "string":
-            return isinstance(value, str)
-        case "boolean":
-            return isinstance(value, bool)
-        case "number" | "integer":
-            return isinstance(value, int | float) and not isinstance(value, bool)
-    return True

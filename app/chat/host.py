@@ -1,0 +1,63 @@
+"""Setting up a chat: the script, a worker for it, and the conversation."""
+
+import contextlib
+import sys
+import uuid
+from pathlib import Path
+
+from temporalio.worker import Worker
+
+from turnstep import agentscript
+from turnstep.app import samples
+from turnstep.app.chat.json_lines import chat_in_json
+from turnstep.app.chat.terminal import chat_on_terminal
+from turnstep.app.connection import config_for, connected
+from turnstep.app.running import CommandError
+from turnstep.app.variables import from_text
+from turnstep.schemas.agent import Agent
+from turnstep.schemas.frozen import Json
+from turnstep.steps.agents import refuse_hosted
+from turnstep.worker import TurnstepPlugin
+from turnstep.workflows import ConversationClient
+
+
+async def host_chat(file: Path, assignments: list[str], *, as_json: bool, simulate: bool, resume: str | None) -> None:
+    agent = agentscript.load(file)
+    refuse_hosted(agent)
+    variables = _variables(agent, assignments)
+    conversation_id = resume or f"chat-{uuid.uuid4().hex[:12]}"
+    queue = f"turnstep-{conversation_id}"
+    out = sys.stdout
+    # Whatever an action prints must not land among the JSON lines.
+    with contextlib.redirect_stdout(sys.stderr if as_json else out):
+        config = config_for(file, agent.name)
+        plugin = TurnstepPlugin(agents=[agent], config=config, simulate=samples.simulate if simulate else None)
+        async with connected(plugin) as connection, Worker(connection.client, task_queue=queue):
+            conversation = ConversationClient(
+                connection.client,
+                conversation_id,
+                agent=None if resume else agent.name,
+                task_queue=queue,
+                variables=variables,
+            )
+            state = await (conversation.set_variables(variables) if resume else conversation.open())
+            if state.agent != agent.name:
+                raise CommandError(f'conversation "{conversation_id}" is with "{state.agent}", not "{agent.name}"')
+            if unbound := plugin.unbound_targets(agent.name):
+                fate = "get simulated answers" if simulate else "will fail; bind them in turnstep.toml, or --simulate"
+                print(f"These targets have no binding, and {fate}:", *unbound, sep="\n  ", file=sys.stderr)
+            print(f"Conversation {conversation_id}", *filter(None, [connection.link(conversation_id)]), file=sys.stderr)
+            if as_json:
+                await chat_in_json(conversation, state, out)
+            else:
+                await chat_on_terminal(conversation, state)
+
+
+def _variables(agent: Agent, assignments: list[str]) -> Json:
+    values = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise CommandError(f'--var takes NAME=VALUE, not "{assignment}"')
+        values[name] = from_text(agent, name, text)
+    return values

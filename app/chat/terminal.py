@@ -1,0 +1,87 @@
+"""A chat for people: each selection and action is shown as it happens."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from turnstep.app.chat.lines import piped_lines, typed_lines
+from turnstep.app.trace_view import entry_line, plain
+from turnstep.schemas.conversation import ConversationState, TurnResult
+from turnstep.schemas.trace import TraceEntry
+from turnstep.workflows import ConversationClient, ConversationError
+
+PROMPT = "you › "  # noqa: RUF001
+POLL_SECONDS = 0.3
+_NOTICES = {
+    "escalated": "The conversation is with a person now. Messages are recorded, and no model answers them.",
+    "ended": "The conversation has ended.",
+}
+
+
+async def chat_on_terminal(conversation: ConversationClient, state: ConversationState) -> None:
+    console, typed = Console(soft_wrap=True), sys.stdin.isatty()
+    if state.turns:
+        for turn in (await conversation.transcript(last=5)).turns:
+            if turn.message:
+                console.print(plain(f"\n{PROMPT}{turn.message}"))
+            _show_replies(console, turn.replies)
+    else:
+        _show_replies(console, [state.welcome] if state.welcome else [])
+    console.print()
+
+    async for line in typed_lines(PROMPT) if typed else piped_lines():
+        if not line.strip():
+            continue
+        if not typed:
+            console.print(plain(f"{PROMPT}{line}"))
+        try:
+            turn = await _follow(console, conversation, line)
+        except ConversationError as error:
+            if error.kind == "ended":
+                raise
+            console.print(plain(f"  {error}\n", "red"))
+            continue
+        if turn.error:
+            console.print(plain(f"  {turn.error}", "red"))
+        _show_replies(console, turn.replies)
+        console.print(plain(f"  {_NOTICES[turn.status]}\n", "yellow") if turn.status in _NOTICES else "")
+        if turn.status == "ended":
+            return
+    hint = f"`turnstep trace {conversation.id}` shows each turn, and `--resume {conversation.id}` goes on."
+    console.print(plain("\n" * typed + hint, "dim"))
+
+
+async def _follow(console: Console, conversation: ConversationClient, text: str) -> TurnResult:
+    shown = 0
+
+    def show(trace: Sequence[TraceEntry]) -> None:
+        nonlocal shown
+        for line in filter(None, map(entry_line, trace[shown:])):
+            console.print(line)
+        shown = max(shown, len(trace))
+
+    async def watch(message_id: str) -> None:
+        with console.status("") as status:
+            while True:
+                if (progress := await conversation.progress()) and progress.message_id == message_id:
+                    show(progress.trace)
+                    status.update(plain(progress.doing, "dim"))
+                await asyncio.sleep(POLL_SECONDS)
+
+    pending = await conversation.submit(text)
+    watching = asyncio.create_task(watch(pending.message_id))
+    try:
+        turn = await pending.result()
+    finally:
+        watching.cancel()
+        await asyncio.gather(watching, return_exceptions=True)  # progress is a courtesy, and may fail alone
+    show(turn.trace)
+    return turn
+
+
+def _show_replies(console: Console, replies: list[str]) -> None:
+    for reply in replies:
+        console.print(Text.assemble(("agent › ", "bold green"), plain(reply)))  # noqa: RUF001

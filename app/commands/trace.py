@@ -1,0 +1,45 @@
+"""`turnstep trace`: why a conversation's turns did what they did."""
+
+from typing import Annotated
+
+import typer
+
+
+def trace(
+    conversation_id: Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")],
+    turn: Annotated[int | None, typer.Option(min=1, help="Show this turn only.")] = None,
+    last: Annotated[int, typer.Option(min=1, help="How many of the latest turns to show.")] = 20,
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each turn.")] = False,
+) -> None:
+    """Print turns from Temporal's history: instructions, tools, picks, outputs and variables. It needs no worker."""
+    from turnstep.app.running import run
+
+    run(_print_turns(conversation_id, turn, last, json))
+
+
+async def _print_turns(conversation_id: str, number: int | None, last: int, as_json: bool) -> None:
+    from rich.console import Console
+
+    from turnstep.app.connection import connected
+    from turnstep.app.running import CommandError
+    from turnstep.app.trace_view import turn_view
+    from turnstep.workflows import ConversationClient
+
+    async with connected() as connection:
+        conversation = ConversationClient(connection.client, conversation_id)
+        transcript = await conversation.transcript(last=1 if number else last, before=number + 1 if number else None)
+    turns = transcript.turns
+    expired = f"turns up to {transcript.expired} have expired: Temporal no longer retains them"
+    if number and [turn.number for turn in turns] != [number]:
+        raise CommandError(expired if number <= transcript.expired else f"there is no finished turn {number}")
+    if transcript.expired:
+        typer.echo(f"Note: {expired}.", err=True)
+    elif not turns:
+        typer.echo("No turn has finished yet.", err=True)
+    elif turns[0].number > 1 and not number:
+        typer.echo(f"Showing the last {len(turns)} of {turns[-1].number} turns; see --last and --turn.", err=True)
+    for turn in turns:
+        if as_json:
+            typer.echo(turn.model_dump_json())
+        else:
+            Console(soft_wrap=True).print(turn_view(turn), end="\n\n")
