@@ -39,7 +39,7 @@ class Inquiry:
         options = options_of(request)
         if not (model_name := options.model_name or settings.model):
             raise InvalidRequest("no model is named; set the option model_name, or TURNSTEP_MODEL on the worker")
-        offer = offer_for(options, request.ledger or _ledger_of(request.history, registry), registry)
+        offer = offer_for(options, _with_own_names(request.ledger or Ledger.of(request.history), registry), registry)
         return cls(settings.api, model_name, options, instructions_of(request), window_of(request, options), offer)
 
     def question(self) -> Question:
@@ -88,11 +88,10 @@ def _result(event: ActionEvent) -> str:
     return event.result if isinstance(event.result, str) and event.result else text_of(event.result)
 
 
-def _ledger_of(history: list[Event], registry: Registry | None) -> Ledger:
+def _with_own_names(ledger: Ledger, registry: Registry | None) -> Ledger:
     """A contract's `requires` holds bindings' own names, where an event may hold a target such as `flow://Verify`."""
-    ledger = Ledger.of(history)
-    for event in history:
-        match event:
-            case ActionEvent(smart_chain_binding_name=str(target)) if registry and (found := registry.contract(target)):
-                ledger = ledger.after(found.name, event.failure)
-    return ledger
+
+    def widened(names: list[str]) -> list[str]:
+        return names + [contract.name for name in names if registry and (contract := registry.contract(name))]
+
+    return Ledger(succeeded=widened(ledger.succeeded), unsettled=widened(ledger.unsettled))

@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import shutil
 import signal
 import subprocess
 import time
@@ -10,6 +9,7 @@ import pytest
 import redis
 
 from tests.steps.stepping import TRACKED, request, stepping
+from turnstep.app.local.programs import program
 from turnstep.steps.cache import shared
 from turnstep.steps.selection import Selector
 from turnstep.testing import delayed, say
@@ -23,8 +23,7 @@ class Valkey:
         self.client = redis.Redis.from_url(self.url)
 
     def start(self):
-        assert shutil.which("valkey-server"), "these tests need valkey-server on PATH, where `make test` puts it"
-        command = ["valkey-server", "--port", "0", "--unixsocket", "socket", "--save", ""]
+        command = [program("valkey-server"), "--port", "0", "--unixsocket", "socket", "--save", ""]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
         while self.process.poll() is None:
             with suppress(redis.ConnectionError):

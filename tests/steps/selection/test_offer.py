@@ -111,6 +111,7 @@ async def test_a_bindings_own_requirement_counts_too():
         assert (await step(say("ok"))).withheld == {"hold": "Verify must succeed first"}
         verified = acted("check", smart_chain_binding_name="flow://Verify")
         assert (await step(say("ok"), history=[user("a"), verified])).withheld == {}
+        assert (await step(say("ok"), ledger={"succeeded": ["flow://Verify"]})).withheld == {}
 
 
 async def test_an_action_whose_outcome_is_unknown_is_not_offered_again(step):
