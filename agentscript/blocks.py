@@ -10,7 +10,7 @@ from turnstep.agentscript.diagnostics import Report, quote
 from turnstep.agentscript.fields import Fields, body_of, by_key, declared, entries, value_of
 from turnstep.agentscript.procedures import procedure
 from turnstep.agentscript.scope import TOPIC_PREFIXES, Scope
-from turnstep.schemas.agent import Agent, ConnectedAgent, Topic
+from turnstep.schemas.agent import DEFAULT_ERROR, Agent, ConnectedAgent, Topic
 
 _SINGLE = ("system", "config", "variables", "knowledge", "model_config", "language", "access", "context")
 _NAMED = (*TOPIC_PREFIXES, "connection", "modality")
@@ -31,6 +31,14 @@ _CONFIG_IGNORED = (
 _SYSTEM_IGNORED = ("strip_salesforce_instructions", "recommended_prompts")
 _TOPIC_READ = ("description", "system", "actions", "reasoning", "before_reasoning", "after_reasoning")
 _TOPIC_IGNORED = ("label", "source", "skills", "parameters", "on_init", "on_exit")
+_NOT_IN_TOPIC = {
+    "instructions": "a topic's instructions go under `reasoning:` or `system:`",
+    "variables": "variables are shared by all topics, so they go in the top-level `variables:` block",
+}
+_NOT_IN_REASONING = {
+    key: f"`{key}` goes beside `reasoning`, not inside it; indent it less"
+    for key in ("before_reasoning", "after_reasoning")
+}
 
 
 def agent(lines: Sequence[s.Line], default_name: str, report: Report) -> Agent | None:
@@ -84,7 +92,7 @@ def agent(lines: Sequence[s.Line], default_name: str, report: Report) -> Agent |
         variables=variables,
         connected=connected,
         welcome=welcome,
-        error=error or Agent.model_fields["error"].default,
+        error=error or DEFAULT_ERROR,
         escalation=next(filter(None, escalations), ""),
     )
 
@@ -158,13 +166,10 @@ def _connected(block: s.Entry, scope: Scope) -> tuple[ConnectedAgent, s.Entry | 
 
 def _topic(block: s.Entry, scope: Scope) -> Topic:
     report, where = scope.report, f"topic {quote(scope.topic)}"
-    fields = Fields(body_of(block, report), where, report, (*_TOPIC_READ, "model_config", "schema"), _TOPIC_IGNORED)
-    if stray := fields.get("instructions"):
-        report.error(stray.at, "misplaced", "a topic's instructions go under `reasoning:` or `system:`")
-    reasoning = Fields(fields.body("reasoning"), "`reasoning`", report, ("instructions", "actions"))
-    for key in ("before_reasoning", "after_reasoning"):
-        if stray := reasoning.get(key):
-            report.error(stray.at, "misplaced", f"`{key}` goes beside `reasoning`, not inside it; indent it less")
+    read = (*_TOPIC_READ, "model_config", "schema")
+    fields = Fields(body_of(block, report), where, report, read, _TOPIC_IGNORED, _NOT_IN_TOPIC)
+    read_inside = ("instructions", "actions")
+    reasoning = Fields(fields.body("reasoning"), "`reasoning`", report, read_inside, refused=_NOT_IN_REASONING)
     system = Fields(fields.body("system"), "a topic's `system`", report, ("instructions",), _SYSTEM_IGNORED)
     model = Fields(fields.body("model_config"), "`model_config`", report, ("model",), ("params",)).text("model")
 

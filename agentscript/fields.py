@@ -1,25 +1,26 @@
 """Reading a block's entries by name."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from turnstep.agentscript import syntax as s
 from turnstep.agentscript.diagnostics import Report, quote
 
-MISSPELT_CONSTANTS = {
-    "true": "True",
-    "false": "False",
-    "none": "None",
-    "null": "None",
-    "nil": "None",
-    "undefined": "None",
-}
-
 
 class Fields:
-    """The fields of one block. `read` are those that matter here, and `ignored` those that matter to Salesforce."""
+    """The fields of one block.
+
+    `read` are those that matter here, and `ignored` those that matter only to Salesforce. `refused` are those that
+    people put here by mistake and that it would be unsafe to skip, each with what to write instead.
+    """
 
     def __init__(
-        self, lines: Iterable[s.Line], where: str, report: Report, read: Collection[str], ignored: Collection[str] = ()
+        self,
+        lines: Iterable[s.Line],
+        where: str,
+        report: Report,
+        read: Collection[str],
+        ignored: Collection[str] = (),
+        refused: Mapping[str, str] | None = None,
     ) -> None:
         self.report = report
         self._entries = by_key(entries(lines, where, report), report)
@@ -27,8 +28,10 @@ class Fields:
             if key in read or key in ignored or key.startswith("additional_parameter__"):
                 continue
             problem = f"no field {quote(key)} in {where}"
+            if refused and key in refused:
+                report.error(entry.at, "misplaced", refused[key])
             # Skipping a misspelt `require_user_confirmation` would change what the agent does.
-            if meant := report.closest(key, read, likeness=0.8):
+            elif meant := report.closest(key, read, likeness=0.8):
                 report.error(entry.at, "misspelt-field", f"{problem}; did you mean {quote(meant)}?")
             else:
                 known = ", ".join(map(quote, read))
@@ -123,7 +126,7 @@ def value_of(entry: s.Entry, report: Report) -> s.Value | None:
     """An entry's one value, on its own line or alone on the next."""
     if isinstance(entry.value, s.Invalid):
         return entry.value
-    values = [entry.value] if entry.value else []
+    values: list[s.Value] = [entry.value] if entry.value else []
     values += [line.value if isinstance(line, s.Bare) else s.Invalid(line.at) for line in entry.body]
     texts = [value for value in values if isinstance(value, s.Text)]
     if len(texts) == len(values) > 1:

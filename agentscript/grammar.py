@@ -284,6 +284,8 @@ class _Lines(_Expressions):
                 lines.append(s.Assignment(at, target, self.whole_expression()))
             case "available":
                 self.expect("when")
+                if self.token.text == ":":
+                    raise Mistake(self.token.at, "`available when` takes no colon; put the condition right after it")
                 start = self.token.at
                 lines.append(s.AvailableWhen(at, self.whole_expression(), self.written_since(start)))
             case "transition":

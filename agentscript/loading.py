@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from turnstep.agentscript import blocks, grammar
+from turnstep.agentscript import blocks, grammar, salesforce
 from turnstep.agentscript.cursor import TooDeep
 from turnstep.agentscript.diagnostics import Diagnostic, Report, ScriptError
 from turnstep.schemas.agent import Agent
@@ -61,7 +61,10 @@ def parse(text: str, file: str = "script.agent") -> Script:
         report.error(at, "unreadable", "this is not UTF-8 text; save the file as UTF-8")
     else:
         try:
-            agent = blocks.agent(grammar.parse(report), Path(file).stem.encode(errors="replace").decode(), report)
+            tree = grammar.parse(report)
+            if agent := blocks.agent(tree, Path(file).stem.encode(errors="replace").decode(), report):
+                for at, message in salesforce.objections(tree, agent):
+                    report.warn(at, "platform-rule", message)
         except TooDeep as error:
             report.error(error.at, "limit", _TOO_DEEP)
     return Script(agent, sorted(report.diagnostics, key=lambda found: (found.line, found.column)), lines)

@@ -10,7 +10,6 @@ from turnstep.agentscript import grammar
 from turnstep.agentscript import syntax as s
 from turnstep.agentscript.cursor import Mistake
 from turnstep.agentscript.diagnostics import Position, Report, quote
-from turnstep.agentscript.fields import MISSPELT_CONSTANTS
 from turnstep.schemas import expressions as e
 from turnstep.schemas.agent import Action, Variable
 
@@ -25,6 +24,7 @@ _NOT_VALUES = {
     **dict.fromkeys(SOURCES, "make it the `source` of a linked variable, and read that"),
     **dict.fromkeys(("inputs", "response_formats", "response_actions"), "it exists only inside a `connection`"),
 }
+_MISSPELT = {"true": "True", "false": "False", **dict.fromkeys(("none", "null", "nil", "undefined"), "None")}
 # Stands in where there is an error, so that the rest can be checked. No agent is built from it.
 _NOTHING = e.Constant()
 
@@ -193,7 +193,7 @@ class Scope:
         return self.expression(node)
 
     def _meant_by(self, word: str) -> str:
-        if constant := MISSPELT_CONSTANTS.get(word.lower()):
+        if constant := _MISSPELT.get(word.lower()):
             return f"write `{constant}`"
         if word in _READABLE or word == "actions":
             return f"write `@{word}`"

@@ -13,6 +13,14 @@ from turnstep.schemas.statements import Statement, Transition
 from turnstep.schemas.tools import Delegate, EndSession, Escalate, Gate, SetVariables, Tool, UseAction
 
 _UTILITIES = ("transition", "setVariables", "escalate", "end_session")
+_NOT_IN_TOOL = {
+    **dict.fromkeys(
+        ("available_when", "availableWhen", "available", "when", "if", "condition"),
+        "a gate is not a field; write `available when condition`, with no colon",
+    ),
+    **dict.fromkeys(("with", "set"), "`with` and `set` take no colon; write `with name=value`, one to a line"),
+    "require_user_confirmation": "confirmation belongs to the action; move this to its definition under `actions`",
+}
 
 
 def target_of(entry: s.Entry) -> s.Value | None:
@@ -24,11 +32,7 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
     report, target = scope.report, target_of(entry)
     body = entry.body if target is entry.value else entry.body[1:]
     settings = [line for line in body if isinstance(line, s.Entry)]
-    fields = Fields(settings, f"tool {quote(entry.key)}", report, ("description",), ("label",))
-    for setting in settings:
-        if setting.key.lower().startswith(("available", "when", "if", "condition", "with", "set")):
-            message = "a tool's gates and bindings take no colon; write `available when condition` or `with name=value`"
-            report.error(setting.at, "syntax", message)
+    fields = Fields(settings, f"tool {quote(entry.key)}", report, ("description",), ("label",), _NOT_IN_TOOL)
     clauses = [line for line in body if isinstance(line, s.With)]
     rest: list[s.Line] = [line for line in body if not isinstance(line, s.Entry | s.With | s.AvailableWhen)]
 

@@ -3,6 +3,7 @@
 import typer
 
 from turnstep.app.commands.chat import chat
+from turnstep.app.commands.check import check
 from turnstep.app.commands.dev import dev
 from turnstep.app.commands.init import init
 from turnstep.app.commands.trace import trace
@@ -16,6 +17,7 @@ def turnstep() -> None:
 
 
 cli.command()(init)
+cli.command()(check)
 cli.command()(chat)
 cli.command()(trace)
 cli.command()(dev)

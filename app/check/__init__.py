@@ -1,0 +1,1 @@
+"""What `turnstep check` looks for in an agent that loads, and the views that it prints."""

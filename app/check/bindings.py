@@ -1,0 +1,36 @@
+"""Rules about actions that are declared in Python or in the configuration."""
+
+from collections.abc import Iterator
+
+from turnstep.agentscript.diagnostics import quote
+from turnstep.app.check import collisions, wording
+from turnstep.app.check.collisions import Choice
+from turnstep.app.check.findings import Finding
+from turnstep.app.check.offers import is_described
+from turnstep.schemas.agent import Agent
+from turnstep.steps.actions.catalog import Catalog
+
+
+def check(catalog: Catalog) -> Iterator[Finding]:
+    """A model sees a module's actions as they are, and of any other binding only what a script leaves unsaid."""
+    for entry in catalog.entries.values():
+        terms, name = entry.runner.terms, entry.action_id
+        yield from wording.check_name("action", name.rpartition("://")[2], None)
+        if entry.module_id or terms.description:
+            yield from wording.check_description("action", name, terms.description, None, wording.ACTION_SENTENCES)
+            properties = (terms.parameters or {}).get("properties", {})
+            yield from wording.check_inputs(
+                name, [key for key in properties if not is_described(properties[key])], None
+            )
+        yield from wording.check_outputs(name, len(terms.outputs), None)
+    offered = [Choice(action.smart_chain_binding_name, action.description) for action in catalog.offered()]
+    yield from collisions.check(offered, "among the modules")
+
+
+def unbound(agent: Agent, catalog: Catalog) -> Iterator[Finding]:
+    actions = [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
+    first_uses = {action.target: action for action in reversed(actions)}
+    for target, action in reversed(first_uses.items()):
+        if not catalog.may_bind(target):
+            way_out = catalog.suggestion(target) or "; add it under [bindings] in the configuration"
+            yield Finding(action.at, "unbound-target", f"nothing is bound to {quote(target)}{way_out}")

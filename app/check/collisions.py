@@ -1,0 +1,67 @@
+"""Choices that a model is offered together, and cannot tell apart."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from turnstep.agentscript.diagnostics import Position, quote
+from turnstep.app.check.findings import Finding
+from turnstep.app.check.wording import terms
+from turnstep.schemas.expressions import Comparison, Constant, Expression, Logical, Reference, Unary
+from turnstep.schemas.limits import ACTIONS_OFFERED
+from turnstep.schemas.tools import Gate
+
+_ALIKE = 0.75
+"""The share of their terms that two descriptions have in common."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    description: str
+    at: Position | None = None
+    gates: Sequence[Gate] = ()
+    topic: str | None = None
+    """Where it leads, if that is all it does."""
+
+
+def check(choices: Sequence[Choice], where: str) -> Iterator[Finding]:
+    """One finding for each choice that reads like an earlier one."""
+    seen: list[tuple[Choice, frozenset[str]]] = []
+    for choice in choices:
+        ours = terms(choice.description)
+        # No more than this are ever offered at once, and the bound keeps the check linear.
+        for other, theirs in seen[-ACTIONS_OFFERED:]:
+            shared = len(ours & theirs)
+            alike = shared and shared >= _ALIKE * (len(ours) + len(theirs) - shared)
+            if alike and not (choice.topic and choice.topic == other.topic) and not _exclusive(choice, other):
+                kind = "topics" if choice.topic and other.topic else "tools"
+                pair = " and ".join(f"{quote(one.name)} ({quote(one.description, 120)})" for one in (other, choice))
+                message = f"{where}, {pair} read too much alike for a model to choose; say when each one applies"
+                yield Finding(choice.at, f"similar-{kind}", message)
+                break
+        seen.append((choice, ours))
+
+
+def _exclusive(first: Choice, second: Choice) -> bool:
+    """Whether their gates plainly cannot hold together, so that the model never sees both."""
+    ours, theirs = ([fact for gate in one.gates for fact in _facts(gate.condition)][:16] for one in (first, second))
+    return any(
+        subject == other_subject and (equal != other_equal if value == other_value else equal and other_equal)
+        for subject, equal, value in ours
+        for other_subject, other_equal, other_value in theirs
+    )
+
+
+def _facts(condition: Expression) -> Iterator[tuple[Reference, bool, object]]:
+    """What a condition requires, as: this reference does, or does not, equal this value."""
+    match condition:
+        case Logical(operator="and"):
+            for operand in condition.operands:
+                yield from _facts(operand)
+        case Reference():
+            yield condition, True, True
+        case Unary(operator="not", operand=Reference() as subject):
+            yield subject, False, True
+        case Comparison(operands=[Reference() as subject, Constant(value=value)], operators=[operator]):
+            if operator in ("==", "is", "!=", "is not"):
+                yield subject, operator in ("==", "is"), value

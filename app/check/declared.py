@@ -1,0 +1,64 @@
+"""Checking what is declared in Python or in the configuration. This imports the user's modules."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from turnstep.app.check import bindings
+from turnstep.app.check.checker import Checked, check_path, diagnostics, failed, findings
+from turnstep.app.check.findings import RULES
+from turnstep.schemas.agent import Agent
+from turnstep.schemas.config import Config
+from turnstep.schemas.names import suggestion
+from turnstep.steps.actions.catalog import Catalog
+from turnstep.steps.actions.declare import declared_terms
+from turnstep.steps.config import ConfigError, import_reference, load_config
+
+
+def check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Checked]:
+    """Check `paths` against a configuration's bindings and, if `whole`, its own agents and actions too."""
+    config, catalog, results = Config(), None, []
+    try:
+        config = load_config(file)
+        catalog = Catalog(config)
+    except ConfigError as error:
+        for fault in str(error).splitlines():
+            message = fault.removeprefix(f"{file}: ").removeprefix(f"{file.absolute()}: ")
+            results += failed(str(file), "configuration", message).diagnostics
+    for code in config.check.disable:
+        if code not in RULES:
+            message = f'check.disable: no rule "{code}"{suggestion(code, RULES)}'
+            results += failed(str(file), "configuration", message).diagnostics
+    if catalog and whole:
+        results += diagnostics(bindings.check(catalog), str(file))
+
+    checked = [Checked(str(file), results)] if whole or results else []
+    checked += [one for path in paths for one in check_path(path, catalog)]
+    if whole:
+        seen = {Path(one.file).absolute() for one in checked}
+        listed = (one for reference in config.agents for one in check_path(reference, catalog, config.folder))
+        checked += [one for one in listed if Path(one.file).absolute() not in seen]
+    return [one.without(config.check.disable) for one in checked]
+
+
+def check_python(reference: str, folder: Path, catalog: Catalog | None) -> Iterator[Checked]:
+    """The agents and `@action` functions of a Python file, or the one that `module:attribute` names."""
+    module, colon, attribute = reference.partition(":")
+    if Path(module).is_absolute() or ".." in Path(module).parts:
+        folder, module = (folder / module).parent, Path(module).name
+    try:
+        found = import_reference(module + colon + attribute, folder.absolute())
+        members = vars(found) if inspect.ismodule(found) else {"": found}
+        functions = [member for member in members.values() if declared_terms(member)]
+        own = Catalog(Config(), modules={Path(module).stem: functions})
+    except ConfigError as error:
+        yield failed(reference, "unreadable", str(error))
+        return
+    agents = {name: member for name, member in members.items() if isinstance(member, Agent)}
+    if functions:
+        yield Checked(reference, diagnostics(bindings.check(own), reference))
+    for name, agent in agents.items():
+        file = f"{reference}:{name}" if name else reference
+        yield Checked(file, diagnostics(findings(agent, catalog), file), agent)
+    if not functions and not agents:
+        yield failed(reference, "unreadable", "this holds no Agent, and no function marked with @action")

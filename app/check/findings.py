@@ -1,0 +1,34 @@
+"""The rules, and what one of them reports."""
+
+from typing import NamedTuple
+
+from turnstep.agentscript.diagnostics import WARNINGS, Position, Severity
+
+RULES = {
+    "generic-name": "a name that could cover any job",
+    "several-jobs": "a name that joins several jobs",
+    "transport-name": "a name that says how the work is done",
+    "missing-description": "an action, tool or topic with no description",
+    "echo-description": "a description that only repeats the name",
+    "boilerplate-description": "a description that opens with filler",
+    "long-description": "more than two sentences for an action, or three for a topic",
+    "undescribed-input": "an input that the model fills with no description",
+    "many-outputs": "an action that shows the model nine outputs or more",
+    "similar-tools": "two tools, offered together, that read alike",
+    "similar-topics": "two topics before the router that read alike",
+    "unreachable-topic": "a topic that nothing leads to",
+    "dead-gate": "a gate on a variable that nothing sets",
+    "transition-cycle": "a cycle of unconditional transitions",
+    "unguarded-run": "a `run` that fires before every model call",
+    "unused-variable": "a variable that nothing reads or sets",
+    "hosted-topic": "a topic that only Salesforce can run",
+    "unbound-target": "a target that the configuration does not bind",
+    **WARNINGS,
+}
+
+
+class Finding(NamedTuple):
+    at: Position | None
+    code: str
+    message: str
+    severity: Severity = "warning"

@@ -1,0 +1,98 @@
+"""Rules about what an agent shows a model: names, descriptions, inputs and outputs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from turnstep.agentscript.diagnostics import quote
+from turnstep.app.check import collisions, wording
+from turnstep.app.check.collisions import Choice
+from turnstep.app.check.findings import Finding
+from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.calls import Contract
+from turnstep.schemas.statements import Run, Transition
+from turnstep.schemas.tools import Delegate, Tool, UseAction
+
+Contracts = Callable[[str], Contract | None]
+
+
+def check(agent: Agent, contracts: Contracts) -> Iterator[Finding]:
+    places = {place.name: place.description or "" for place in agent.connected}
+    places |= {topic.name: topic.description for topic in agent.topics}
+    for topic in agent.topics:
+        if topic.name != agent.start and not topic.hosted:
+            yield from wording.check_description(
+                "topic", topic.name, topic.description, topic.at, wording.TOPIC_SENTENCES
+            )
+        yield from _topic(topic, places, contracts)
+    for connected in agent.connected:
+        yield from wording.check_description(
+            "connected agent", connected.name, connected.description, connected.at, wording.TOPIC_SENTENCES
+        )
+    if agent.start is None:
+        choices = [Choice(topic.name, topic.description, topic.at, topic=topic.name) for topic in agent.topics]
+        yield from collisions.check(choices, "before the Agent Router")
+
+
+def tools_of(topic: Topic) -> list[Tool]:
+    if topic.tools is not None:
+        return topic.tools
+    return [Tool(at=action.at, name=action.name, does=UseAction(action=action.name)) for action in topic.actions]
+
+
+def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Iterator[Finding]:
+    tools = tools_of(topic)
+    offers: dict[str, list[tuple[Tool, UseAction]]] = defaultdict(list)
+    for tool in tools:
+        if isinstance(tool.does, UseAction):
+            offers[tool.does.action].append((tool, tool.does))
+    run = {statement.action for statement in topic.statements() if isinstance(statement, Run)}
+    described = {}
+    for action in topic.actions:
+        contract = contracts(action.target)
+        described[action.name] = action.description or (contract.description if contract else "")
+        # No model ever reads about an action that is only `run`.
+        if action.name in offers or action.name not in run:
+            yield from _action(action, offers[action.name], contract)
+
+    choices = []
+    for tool in tools:
+        inherited, leads_to, limit = "", None, wording.ACTION_SENTENCES
+        match tool.does:
+            case UseAction(action=name):
+                inherited = described[name]
+                if tool.name != name:
+                    yield from wording.check_name("tool", tool.name, tool.at)
+            case Transition(to=leads_to) | Delegate(to=leads_to):
+                inherited, limit = places[leads_to], wording.TOPIC_SENTENCES
+        if tool.description or tool.does.kind == "set_variables":
+            found = wording.check_description("tool", tool.name, tool.description, tool.at, limit)
+            # "End the session" is all that there is to say of such a tool.
+            self_evident = tool.does.kind in ("escalate", "end_session")
+            yield from (finding for finding in found if not (self_evident and finding.code == "echo-description"))
+        choices.append(Choice(tool.name, tool.description or inherited, tool.at, tool.gates, leads_to))
+    yield from collisions.check(choices, f"in topic {quote(topic.name)}")
+
+
+def _action(action: Action, offers: Sequence[tuple[Tool, UseAction]], contract: Contract | None) -> Iterator[Finding]:
+    yield from wording.check_name("action", action.name, action.at)
+    overridden = offers and all(tool.description for tool, _ in offers)
+    if not overridden and (action.description or not (contract and contract.description)):
+        yield from wording.check_description(
+            "action", action.name, action.description, action.at, wording.ACTION_SENTENCES
+        )
+
+    properties = ((contract and contract.parameters) or {}).get("properties", {})
+    asked = {name for _, use in offers for name in use.asked}
+    always_bound = set.intersection(*(set(use.bound) for _, use in offers)) if offers else set()
+    bare = [
+        given
+        for given in action.inputs or []
+        if given.name in asked or not (given.name in always_bound or given.default or given.required is False)
+        if not given.description and not is_described(properties.get(given.name))
+    ]
+    yield from wording.check_inputs(action.name, [given.name for given in bare], bare[0].at if bare else None)
+    yield from wording.check_outputs(action.name, sum(not output.hidden for output in action.outputs), action.at)
+
+
+def is_described(schema: object) -> bool:
+    return isinstance(schema, dict) and bool(schema.get("description"))
