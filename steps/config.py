@@ -1,12 +1,10 @@
 """Reading `turnstep.toml`, and what it refers to: Python objects and environment variables."""
 
-import difflib
 import importlib
 import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
@@ -17,6 +15,7 @@ from pydantic_core import ErrorDetails
 
 from turnstep.schemas.bindings import Binding, OutputField
 from turnstep.schemas.config import CheckSettings, Config
+from turnstep.schemas.names import suggestion
 from turnstep.schemas.settings import AgentSettings
 
 DEFAULT_FILE = Path("turnstep.toml")
@@ -74,9 +73,11 @@ def _explain(place: Place, fault: ErrorDetails) -> ConfigError:
     place = reduce(Place.__truediv__, keys, place)
     match fault["type"]:
         case "extra_forbidden":
-            tables: list[type[BaseModel]] = [kind, OutputField] if kind else [Config, CheckSettings]
-            known = {key for table in (*tables, AgentSettings) for key in table.model_fields} - {"file", keys[-1]}
-            return place.error(f"unknown key{did_you_mean(str(keys[-1]), known)}")
+            tables: list[type[BaseModel]] = (
+                [AgentSettings, OutputField, kind] if kind else [AgentSettings, CheckSettings, Config]
+            )
+            known = {key for table in tables for key in table.model_fields} - {"file", keys[-1]}
+            return place.error(f"unknown key{suggestion(str(keys[-1]), known)}")
         case "union_tag_invalid":
             return (place / "kind").error(f'unknown kind "{fault["ctx"]["tag"]}"; use one of {", ".join(KINDS)}')
         case "union_tag_not_found":
@@ -86,13 +87,6 @@ def _explain(place: Place, fault: ErrorDetails) -> ConfigError:
             return place.error("missing")
         case _:
             return place.error(fault["msg"].removeprefix("Value error, "))
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of an error message, with the nearest names if any are near."""
-    spellings = {other.casefold(): other for other in known}
-    nearest = [f'"{spellings[match]}"' for match in difflib.get_close_matches(name.casefold(), spellings)]
-    return f"; did you mean {' or '.join(nearest)}?" if nearest else ""
 
 
 def import_reference(reference: str, folder: Path, place: Place | None = None) -> Any:
@@ -107,7 +101,7 @@ def import_reference(reference: str, folder: Path, place: Place | None = None) -
         raise place.error(f'cannot import "{reference}": {type(error).__name__}: {error}') from error
     for name in filter(None, attributes.split(".")):
         if not hasattr(found, name):
-            raise place.error(f'cannot import "{reference}": there is no "{name}"{did_you_mean(name, dir(found))}')
+            raise place.error(f'cannot import "{reference}": there is no "{name}"{suggestion(name, dir(found))}')
         found = getattr(found, name)
     return found
 

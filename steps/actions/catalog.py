@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -13,15 +14,13 @@ from turnstep.schemas.config import Config
 from turnstep.schemas.selection import USER_INTERACTOR, CustomAction
 from turnstep.steps.actions.declare import declared_terms
 from turnstep.steps.actions.outputs import check_fields
-from turnstep.steps.actions.runner import Runner
+from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.bindings.activity import ActivityRunner
 from turnstep.steps.bindings.http import HttpRunner
 from turnstep.steps.bindings.mcp import McpServer
-from turnstep.steps.bindings.prompt import PromptRunner, Select
 from turnstep.steps.bindings.python import PythonRunner
 from turnstep.steps.bindings.workflow import WorkflowRunner
-from turnstep.steps.config import Place, did_you_mean, import_reference
-from turnstep.steps.parameters import InvalidSchema, compiled
+from turnstep.steps.config import Place, import_reference
 
 Modules = Mapping[str, Sequence[Callable[..., Any]]]
 
@@ -40,7 +39,7 @@ class Entry:
 
 
 class Catalog:
-    """Raises `ConfigError` for all that can be known offline. Bindings given in Python win over the file's."""
+    """Raises `ConfigError`. Bindings given in Python win over the file's."""
 
     def __init__(
         self,
@@ -92,9 +91,11 @@ class Catalog:
     def suggestion(self, target: str) -> str:
         """The end of a message about a target that is not bound."""
         bare = target.partition("://")[2] or target
-        if namesakes := [f'"{name}"' for name, entry in self.entries.items() if entry.action_id == bare]:
-            return f"; did you mean {' or '.join(namesakes)}?"
-        return did_you_mean(bare, {*self.entries, *(entry.action_id for entry in self.entries.values())})
+        names = (name for name, entry in self.entries.items() if entry.action_id == bare)
+        known = {name.casefold(): name for entry in self.entries.values() for name in (entry.name, entry.action_id)}
+        nearest = list(names) or [known[name] for name in get_close_matches(bare.casefold(), known)]
+        listed = " or ".join(f'"{name}"' for name in nearest)
+        return f"; did you mean {listed}?" if nearest else ""
 
     def contract(self, target: str) -> Contract | None:
         if (entry := self.find(target)) is None:
@@ -175,6 +176,8 @@ class Catalog:
             case kinds.ActivityBinding():
                 runner = ActivityRunner(binding, place)
             case kinds.PromptBinding():
+                from turnstep.steps.bindings.prompt import PromptRunner  # Jinja would slow every `turnstep check`
+
                 runner = PromptRunner(binding, place, self._select)
             case kinds.McpBinding():
                 self._add_server(name, McpServer(binding, place, self._folder))
@@ -189,14 +192,14 @@ class Catalog:
         if not binding.tool and (name == USER_INTERACTOR or any(e.module_id == name for e in self.entries.values())):
             raise server.place.error("its tools become a module of this name, and there is one already")
         self.servers[name] = server
-        _check_terms(binding, server.place)
+        check_fields(binding.outputs, server.place / "outputs")
         for tool, terms in binding.tools.items():
-            _check_terms(terms, server.place / "tools" / tool)
+            check_fields(terms.outputs, server.place / "tools" / tool / "outputs")
         if binding.tool:
             self._add(Entry(name, Runner(server.stated_terms(binding.tool), server.place)))
 
     def _add(self, entry: Entry) -> None:
-        _check_terms(entry.runner.terms, entry.runner.place)
+        check_fields(entry.runner.terms.outputs, entry.runner.place / "outputs")
         self.entries[entry.name] = entry
 
     def _requirements(self, entry: Entry) -> list[str]:
@@ -217,12 +220,3 @@ class Catalog:
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise self.entries[cycle[0]].runner.place.error(f"{' requires '.join(cycle)}, so none can run") from None
-
-
-def _check_terms(terms: Terms, place: Place) -> None:
-    check_fields(terms.outputs, place / "outputs")
-    try:
-        if terms.parameters is not None:
-            compiled(terms.parameters)
-    except InvalidSchema as error:
-        raise (place / "parameters").error(error) from None

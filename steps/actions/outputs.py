@@ -16,9 +16,10 @@ from pydantic_core import to_jsonable_python
 from turnstep.schemas import limits
 from turnstep.schemas.bindings import OutputField, OutputFields
 from turnstep.schemas.frozen import Json
+from turnstep.schemas.names import suggestion
 from turnstep.schemas.value_types import item_type
 from turnstep.steps.actions.failures import UnusableResult
-from turnstep.steps.config import Place, did_you_mean
+from turnstep.steps.config import Place
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def check_fields(fields: OutputFields, place: Place) -> None:
         known = Functions.FUNCTION_TABLE
         for function in _functions_in(tree):
             if function not in known:
-                raise (place / name / "path").error(f'no function "{function}"{did_you_mean(function, known)}')
+                raise (place / name / "path").error(f'no function "{function}"{suggestion(function, known)}')
         for value in (field.default, *(field.values or {}).values()):
             try:
                 convert(to_jsonable_python(value), field.type)

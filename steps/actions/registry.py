@@ -33,12 +33,11 @@ from turnstep.schemas.selection import CustomAction
 from turnstep.steps.actions.catalog import Catalog, Modules
 from turnstep.steps.actions.failures import ActionFailed, Unanswered, UnusableResult
 from turnstep.steps.actions.outputs import read_result
-from turnstep.steps.actions.runner import Runner
-from turnstep.steps.bindings.prompt import Select
+from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.bindings.workflow import payload_of
 from turnstep.steps.config import Place, Variables
 from turnstep.steps.heartbeat import heartbeating
-from turnstep.steps.parameters import InvalidParameters, check
+from turnstep.steps.parameters import InvalidParameters, InvalidSchema, check, compiled
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ class Registry:
             entry.runner.prepare(self._variables)
         for server in self.catalog.servers.values():
             server.prepare(self._variables)
-        self._offered = self.catalog.offered()
+        self._offered = self._checked_offer()
         self._workers = 0
         self._entering = asyncio.Lock()
 
@@ -96,10 +95,10 @@ class Registry:
             if not self._workers and self.catalog.servers:
                 try:
                     self.catalog.add_tools({name: await each.connect() for name, each in self.catalog.servers.items()})
+                    self._offered = self._checked_offer()
                 except BaseException:
                     await self._close()
                     raise
-                self._offered = self.catalog.offered()
             self._workers += 1
         return self
 
@@ -108,6 +107,15 @@ class Registry:
             self._workers -= 1
             if not self._workers:
                 await self._close()
+
+    def _checked_offer(self) -> list[CustomAction]:
+        """Schemas are compiled here and not by the catalog, which must be quick to import."""
+        for entry in self.catalog.entries.values():
+            try:
+                compiled(entry.runner.terms.parameters or {})
+            except InvalidSchema as error:
+                raise (entry.runner.place / "parameters").error(f"the schema of {entry.name}: {error}") from None
+        return self.catalog.offered()
 
     async def _close(self) -> None:
         for entry in self.catalog.entries.values():

@@ -1,11 +1,15 @@
 """What the registry needs from each kind of binding."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from turnstep.schemas.bindings import Terms
 from turnstep.schemas.calls import Attempt, Callee
 from turnstep.schemas.frozen import Json
+from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.config import Place, Variables
+
+Select = Callable[[SelectionRequest], Awaitable[Selection]]
 
 
 class Runner:

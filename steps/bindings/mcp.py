@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from turnstep.schemas.bindings import McpBinding, Terms
 from turnstep.schemas.calls import Attempt
+from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.runner import Runner
 from turnstep.steps.bindings.http import check_headers, check_url
-from turnstep.steps.config import Place, Variables, did_you_mean
+from turnstep.steps.config import Place, Variables
 
 if TYPE_CHECKING:
     from mcp.types import Tool
@@ -53,7 +54,7 @@ class McpServer:
         wanted = [self.binding.tool] if self.binding.tool else self.binding.only
         for name in (*(wanted or ()), *self.binding.tools):
             if name not in tools:
-                raise self.place.error(f'the server has no tool "{name}"{did_you_mean(name, tools)}')
+                raise self.place.error(f'the server has no tool "{name}"{suggestion(name, tools)}')
         return {name: self._runner(tools[name]) for name in (tools if wanted is None else wanted)}
 
     async def close(self) -> None:

@@ -1,6 +1,5 @@
 """`kind = "prompt"`: a template over the inputs, answered by the model."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, meta
@@ -14,16 +13,13 @@ from turnstep.schemas.selection import (
     USER_INTERACTOR,
     CustomAction,
     Options,
-    Selection,
     SelectionRequest,
 )
 from turnstep.schemas.value_types import schema_of
 from turnstep.steps.actions.failures import ActionFailed
-from turnstep.steps.actions.runner import Runner
+from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.config import Place
 from turnstep.steps.templates import InvalidTemplate, render
-
-Select = Callable[[SelectionRequest], Awaitable[Selection]]
 
 INSTRUCTIONS = "Do what the message asks. Give the result alone, with no introduction."
 ALL_INPUTS = "inputs"  # for names that Jinja cannot spell, such as a script's "Input:query"

@@ -133,6 +133,6 @@ def test_contracts_are_read_with_no_secret_connection_or_heavy_import(tmp_path):
         catalog = Catalog(load_config(None))
         assert catalog.contract("A").requires == ["stock.level"]
         assert catalog.may_bind("flow://stock.level") and not catalog.may_bind("other.level")
-        assert not {"openai", "temporalio", "httpx2", "mcp"} & sys.modules.keys()
+        assert not {"openai", "temporalio", "httpx2", "mcp", "jsonschema", "jinja2"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
