@@ -6,7 +6,9 @@ from turnstep.app.commands.chat import chat
 from turnstep.app.commands.check import check
 from turnstep.app.commands.dev import dev
 from turnstep.app.commands.init import init
+from turnstep.app.commands.serve import serve
 from turnstep.app.commands.trace import trace
+from turnstep.app.commands.worker import worker
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -20,6 +22,8 @@ cli.command()(init)
 cli.command()(check)
 cli.command()(chat)
 cli.command()(trace)
+cli.command()(serve)
+cli.command()(worker)
 cli.command()(dev)
 
 

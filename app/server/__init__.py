@@ -1,0 +1,1 @@
+"""The HTTP API over conversations, and the chat page that it serves."""

@@ -1,0 +1,96 @@
+"""What the API takes and gives, beside the conversation's own data."""
+
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Header, Path
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from turnstep.schemas import limits
+from turnstep.schemas.conversation import ConversationState
+
+
+def _shallow(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    level: list[Any] = [values]
+    for _ in range(limits.RESULT_NESTING):
+        groups = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not (level := [item for group in groups for item in group]):
+            return values
+    raise ValueError(f"a value is nested past the limit of {limits.RESULT_NESTING} levels")
+
+
+Id = Annotated[
+    str,
+    Path(min_length=1, max_length=limits.MESSAGE_ID_BYTES, pattern=r"^[^\x00-\x1f\x7f]+$"),
+    BeforeValidator(partial(unquote, errors="strict")),
+]
+Key = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=limits.MESSAGE_ID_BYTES,
+        pattern=r"^[ -~]+$",
+        description="The message's id. Sending it again takes no second turn, and gives the first one's result.",
+    ),
+]
+Variables = Annotated[dict[str, JsonValue], AfterValidator(_shallow)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Start(Body):
+    """How a conversation begins."""
+
+    agent: str | None = Field(default=None, min_length=1, max_length=200)
+    """Unset, it is the server's default agent."""
+    variables: Variables = {}
+
+
+class Reply(Body):
+    """What a person says to the user."""
+
+    text: str = Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)
+
+
+class Message(Reply):
+    """What the user says."""
+
+    start: Start = Start()
+    """Used only if this message is the one that starts the conversation."""
+
+
+class Verdict(Body):
+    """The user's answer to a confirmation."""
+
+    approved: bool
+
+
+class Values(Body):
+    """Variables to write. Others keep their values."""
+
+    variables: Variables
+
+
+class Accepted(Body):
+    """A message whose turn has not finished."""
+
+    message_id: str
+
+
+class Agents(Body):
+    """The agents that this server knows of. Its workers may have more."""
+
+    names: list[str]
+    default: str | None
+
+
+class Conversation(ConversationState):
+    """Where a conversation stands."""
+
+    id: str
+    link: str | None = None
+    """Its page in the Temporal UI, if TURNSTEP_UI_URL is set."""

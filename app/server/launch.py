@@ -1,0 +1,94 @@
+"""What `turnstep serve` does: choose the agents and the queue, host a worker if need be, and listen."""
+
+import asyncio
+import hashlib
+import os
+import socket
+import sys
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from temporalio.worker import Worker
+
+from turnstep import agentscript
+from turnstep.app import samples
+from turnstep.app.connection import config_for, connected
+from turnstep.app.local.stack import _has_temporal_address
+from turnstep.app.running import CommandError
+from turnstep.app.server.application import serving
+from turnstep.app.server.bodies import Agents
+from turnstep.app.server.gateway import Gateway
+from turnstep.app.server.guard import is_loopback
+from turnstep.schemas.agent import Agent
+from turnstep.schemas.config import Config
+from turnstep.schemas.names import suggestion
+from turnstep.steps.config import load_config
+from turnstep.steps.settings import read_settings
+from turnstep.worker import TurnstepPlugin, read_agent
+
+
+async def launch(file: Path | None, agent: str | None, simulate: bool, host: str, port: int, timeout: float) -> None:
+    token = os.environ.get("TURNSTEP_SERVE_TOKEN", "").strip() or None
+    if not token and not is_loopback(host):
+        raise CommandError(f'--host "{host}" can be reached from other machines; set TURNSTEP_SERVE_TOKEN to a secret')
+    if file or not _has_temporal_address():
+        plugin, agents, queue = _hosted(file, agent, simulate)
+    elif simulate:
+        raise CommandError("--simulate needs a FILE, since a deployment's workers run their own actions")
+    else:
+        names = [agent] if agent else [found.name for found in _configured()[1]]
+        plugin, agents, queue = None, _agents(names, agent), read_settings().task_queue
+
+    with _listen(host, port) as listener, suppress(asyncio.CancelledError):
+        async with connected(plugin) as connection, AsyncExitStack() as stack:
+            if plugin:
+                await stack.enter_async_context(Worker(connection.client, task_queue=queue))
+                _report_unbound(plugin, agents.names, simulate)
+            await stack.enter_async_context(serving(Gateway(connection, queue, agents, timeout), listener, token))
+            url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            print(f'Serving {", ".join(agents.names) or "agents"} from task queue "{queue}".', file=sys.stderr)
+            print(f"Chat at {url}/ or read the API at {url}/openapi.json. Ctrl-C stops.", file=sys.stderr)
+            await asyncio.Event().wait()
+
+
+def _hosted(file: Path | None, default: str | None, simulate: bool) -> tuple[TurnstepPlugin, Agents, str]:
+    """A worker's plugin, its agents, and a queue that no deployment or other project polls."""
+    if file:
+        found = [agentscript.load(file)]
+        config, folder = config_for(file, found[0].name), file.parent
+    else:
+        config, found = _configured()
+        config, folder = config.model_copy(update={"agents": []}), config.folder
+    if not found:
+        raise CommandError(
+            "there is no agent to serve; give a FILE, run `turnstep init`, or set TEMPORAL_ADDRESS to use a deployment"
+        )
+    names = [agent.name for agent in found]
+    if default and default not in names:
+        raise CommandError(f'--agent: there is no agent "{default}"{suggestion(default, names)}')
+    os.environ.pop("TURNSTEP_SELECTION_TASK_QUEUE", None)  # that queue is the deployment's too
+    plugin = TurnstepPlugin(agents=found, config=config, simulate=samples.simulate if simulate else None)
+    project = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]
+    return plugin, _agents(names, default), f"turnstep-serve-{names[0][:80]}-{project}"
+
+
+def _configured() -> tuple[Config, list[Agent]]:
+    config = load_config(read_settings().config)
+    return config, [read_agent(reference, config.folder) for reference in config.agents]
+
+
+def _agents(names: list[str], default: str | None) -> Agents:
+    return Agents(names=names, default=default or (names[0] if len(names) == 1 else None))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise CommandError(f"cannot listen: {error.strerror}; choose another --host or --port") from None
+
+
+def _report_unbound(plugin: TurnstepPlugin, names: list[str], simulate: bool) -> None:
+    if unbound := [target for name in names for target in plugin.unbound_targets(name)]:
+        fate = "They get sample values" if simulate else "They will fail; --simulate answers them with sample values"
+        print(f"Nothing is bound to {', '.join(unbound)}. {fate}.", file=sys.stderr)

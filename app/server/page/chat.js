@@ -1,0 +1,119 @@
+// The conversation's side of the page.
+
+import { $, count, duration, el, fields, json, sentence } from "./dom.js";
+
+/** What is on the page, by key. An element stays while its version does, and so do focus and selected text. */
+let drawn = new Map();
+
+export function drawChat(conversation, chosen, on) {
+  const log = $("turns");
+  const scroller = $("scroller");
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
+  const before = drawn;
+  drawn = new Map();
+  for (const [name, version, make] of conversation ? items(conversation, on) : []) {
+    const key = `${conversation.id} ${name} ${version}`;
+    drawn.set(key, before.get(key) ?? make());
+  }
+  for (const [key, element] of before) if (!drawn.has(key)) element.remove();
+  [...drawn.values()].forEach((element, at) => log.children[at] === element || log.insertBefore(element, log.children[at]));
+  for (const button of log.querySelectorAll(".inspect")) button.ariaPressed = button.value === String(chosen);
+  if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+}
+
+function* items({ state, turns, expired, running, outbox, ended }, on) {
+  if (expired) yield ["expired", expired, () => divider(`${count(expired, "earlier turn")} passed Temporal’s retention`)];
+  else if (state.welcome && (turns[0]?.number ?? 1) === 1) yield ["welcome", "", () => bubble("agent", state.welcome)];
+
+  let status = "open";
+  for (const turn of running ? [...turns, running] : turns) {
+    const name = `turn ${turn.number}`;
+    if (status === "escalated" && handedBackBefore(turn)) yield [name, "back", () => divider("Handed back to the agent")];
+    yield [name, "said", () => opening(turn)];
+    if (turn === running) {
+      yield [name, `doing ${turn.doing}`, () => working(turn, on)];
+      status = "open";
+      continue;
+    }
+    const waits = turn.confirmation !== null && turn.confirmation.id === state.confirmation?.id;
+    yield [name, `answer ${waits}`, () => answer(turn, waits, on)];
+    if (turn.status === "escalated" && turn.trace.length) yield [name, "escalated", () => divider("Escalated to a person")];
+    status = turn.status;
+  }
+  if (status === "escalated" && state.status === "open") yield ["back", "", () => divider("Handed back to the agent")];
+  for (const message of outbox) yield [message.id, message.fault, () => unanswered(message, ended, on)];
+  if (ended) yield ["ended", "", () => divider("The conversation has ended")];
+}
+
+// While a conversation is escalated, its turns have no trace.
+const handedBackBefore = (turn) => turn.trace.length > 0;
+
+const divider = (text) => el("p.divider", text);
+
+function bubble(speaker, text) {
+  const name = el(speaker === "person" ? "span.speaker" : "span.unseen", sentence(speaker));
+  return el(`div.message.${speaker}`, name, el("p.bubble", { dir: "auto" }, text));
+}
+
+function opening(turn) {
+  if (turn.message !== null) return bubble("user", turn.message);
+  if (turn.by_person !== undefined ? turn.by_person : !/^(yes|no)-/.test(turn.message_id)) return el("div", { hidden: true });
+  return el("p.verdict", turn.message_id.startsWith("no-") ? "Declined" : "Confirmed");
+}
+
+function working(turn, on) {
+  const dots = el("span.dots", el("i"), el("i"), el("i"));
+  return el("div.answer", inspectButton(turn, on, dots, el("span", turn.doing || "Working")));
+}
+
+function answer(turn, waits, on) {
+  // A confirmation's last reply only puts the call into words, which the card does better.
+  const replies = turn.confirmation ? turn.replies.slice(0, -1) : turn.replies;
+  const tools = turn.actions.map((use) => use.name).join(" → ");
+  return el(
+    "div.answer",
+    replies.map((text) => bubble(turn.by_person ? "person" : "agent", text)),
+    turn.confirmation && confirmation(turn.confirmation, waits, on),
+    (turn.trace.length > 0 || turn.error) &&
+      inspectButton(
+        turn,
+        on,
+        el("b", `Turn ${turn.number}`),
+        turn.error && el("span.fault", "failed"),
+        el("span.path", tools || turn.topic),
+        el("span", duration(turn.seconds)),
+      ),
+  );
+}
+
+const inspectButton = (turn, on, ...label) =>
+  el("button.inspect", { value: turn.number, title: "Show this turn’s trace", onclick: () => on.choose(turn.number) }, label);
+
+function confirmation({ id, name, parameters }, waits, on) {
+  const decide = async (approved) => {
+    buttons.disabled = true;
+    buttons.disabled = await on.confirm(id, approved);
+  };
+  const buttons = el(
+    "fieldset",
+    el("button.primary", { onclick: () => decide(true) }, "Confirm"),
+    el("button", { onclick: () => decide(false) }, "Decline"),
+  );
+  return el(
+    waits ? "section.confirmation.waits" : "section.confirmation",
+    el("p.label", waits ? "Needs your confirmation" : "Asked for confirmation"),
+    el("h3", sentence(name.replaceAll("_", " "))),
+    fields(parameters, (value) => (typeof value === "string" ? value : json(value))),
+    waits && buttons,
+  );
+}
+
+function unanswered(message, ended, on) {
+  const element = bubble(message.byPerson ? "person" : "user", message.text);
+  element.classList.add("unanswered");
+  if (message.fault) {
+    const retry = !ended && el("button.quiet", { onclick: () => on.retry(message) }, "Try again");
+    element.append(el("p.fault", `${sentence(message.fault)}. `, retry));
+  }
+  return element;
+}

@@ -1,0 +1,113 @@
+// One conversation as the page knows it. The server's stream of events keeps it current.
+
+import { Problem, events, newId, request } from "./api.js";
+
+const RECONNECT_MS = 2000;
+
+export class Conversation {
+  state = null;
+  turns = [];
+  expired = 0;
+  running = null;
+  /** What was typed here and has no turn yet: `{id, text, byPerson, fault}`. */
+  outbox = [];
+  /** Why the stream is down, if it is. */
+  outage = null;
+  #path;
+  #changed;
+  #stream = null;
+
+  constructor(id, changed) {
+    this.id = id;
+    this.#path = `conversations/${encodeURIComponent(id)}`;
+    this.#changed = changed;
+  }
+
+  get ended() {
+    return this.state.status === "ended";
+  }
+
+  async start(agent) {
+    this.state = await request("PUT", this.#path, { body: { agent } });
+  }
+
+  async load() {
+    this.state = await request("GET", this.#path);
+    await this.loadEarlier();
+  }
+
+  async loadEarlier() {
+    const before = this.turns.length ? `?before=${this.turns[0].number}` : "";
+    const { turns, expired } = await request("GET", `${this.#path}/turns${before}`);
+    this.expired = expired;
+    this.turns.unshift(...turns.filter((turn) => turn.number < (this.turns[0]?.number ?? Infinity)));
+  }
+
+  async follow() {
+    this.pause();
+    const { signal } = (this.#stream = new AbortController());
+    while (!signal.aborted) {
+      try {
+        const after = this.turns.at(-1)?.number ?? 0;
+        for await (const [name, data] of events(`${this.#path}/events?after=${after}`, signal)) this.#take(name, data);
+      } catch (problem) {
+        if (signal.aborted) return;
+        this.outage = problem.message;
+        this.#changed();
+      }
+      if (this.ended) return;
+      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    }
+  }
+
+  pause() {
+    this.#stream?.abort();
+  }
+
+  async say(text, byPerson) {
+    const message = { id: newId(), text, byPerson };
+    this.outbox.push(message);
+    await this.deliver(message);
+  }
+
+  /** A second try has the first one's key, so the message is answered once. */
+  async deliver(message) {
+    message.fault = null;
+    this.#changed();
+    const route = message.byPerson ? "replies" : "messages?wait=false";
+    try {
+      await request("POST", `${this.#path}/${route}`, { body: { text: message.text }, key: message.id });
+    } catch (problem) {
+      message.fault = problem.message;
+      this.#changed();
+    }
+  }
+
+  confirm(id, approved) {
+    return request("POST", `${this.#path}/confirmations/${encodeURIComponent(id)}`, { body: { approved } });
+  }
+
+  setVariables(variables) {
+    return request("PATCH", this.#path, { body: { variables } });
+  }
+
+  handBack() {
+    return request("POST", `${this.#path}/hand-back`);
+  }
+
+  end() {
+    return request("POST", `${this.#path}/end`);
+  }
+
+  #take(name, data) {
+    if (name === "problem") throw new Problem(data);
+    if (name === "state") this.state = data;
+    if (name === "progress") this.running = data;
+    if (name === "turn") this.turns.push(data);
+    if (name === "turn" || this.ended) this.running = null;
+    this.outbox = this.outbox.filter((message) => message.id !== data.message_id);
+    if (this.ended) for (const message of this.outbox) message.fault = "the conversation has ended";
+    this.outage = null;
+    this.#changed();
+  }
+}

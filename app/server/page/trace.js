@@ -1,0 +1,95 @@
+// The inspector: why one turn did what it did.
+
+import { $, count, duration, el, fields, json } from "./dom.js";
+
+const REPLY = "send_message";
+let shown;
+
+/** `turn` is a finished turn, the progress of a running one, or nothing. */
+export function drawTrace(turn) {
+  if (turn === shown) return;
+  const same = turn?.message_id === shown?.message_id;
+  const opened = same ? [...$("trace").querySelectorAll("details")].map((details) => details.open) : [];
+  shown = turn;
+  $("turn-title").textContent = turn ? `Turn ${turn.number}` : "Trace";
+  $("turn-cost").textContent = turn ? cost(turn) : "";
+  $("trace").replaceChildren(...(turn ? sections(turn) : [placeholder()]).filter(Boolean));
+  $("trace").querySelectorAll("details").forEach((details, at) => (details.open = opened[at] ?? details.open));
+  if (!same) $("trace").scrollTop = 0;
+}
+
+const placeholder = () =>
+  el(
+    "div.placeholder",
+    el("h3", "Every turn explains itself"),
+    el("p", "Send a message to see the topic, what the model was told, the tools it was offered and what it picked."),
+  );
+
+function cost(turn) {
+  const selections = turn.trace.filter((entry) => entry.kind === "selected");
+  const tokens = selections.reduce((sum, entry) => sum + tokensOf(entry), 0);
+  const time = turn.status ? duration(turn.seconds) : "Running";
+  return [time, count(selections.length, "selection"), count(tokens, "token")].join(" · ");
+}
+
+const tokensOf = ({ usage }) => usage.input_tokens + usage.output_tokens;
+
+function sections(turn) {
+  const variables = fields(turn.variables ?? {});
+  return [
+    turn.error && el("div.failure", el("b", "The turn failed"), turn.error),
+    el("ol.steps", turn.trace.map((entry) => STEPS[entry.kind]?.(entry))),
+    variables && el("section.after", el("h3.label", "Variables after this turn"), variables),
+  ];
+}
+
+const step = (kind, title, note, ...body) =>
+  el(`li.${kind}`, el("header", el("h3", title), el("span", note.filter(Boolean).join(" · "))), ...body);
+
+const row = (label, content) => content && el("div.row", el("span.label", label), content);
+
+const STEPS = {
+  entered: ({ topic }) => step("entered", ["Topic ", el("code", topic)], []),
+
+  selected(entry) {
+    const { pick, offered, withheld, parameters, instructions } = entry;
+    const title = pick === REPLY ? "Replied" : pick ? ["Picked ", el("code", pick)] : "Picked nothing";
+    const chips = offered.map((tool) => el(tool === pick ? "li.picked" : "li", tool));
+    const reasons = Object.entries(withheld).map(([tool, reason]) => el("li", el("s", tool), el("code", reason)));
+    return step(
+      "selected",
+      title,
+      [entry.repairs && count(entry.repairs, "repair"), entry.cached && "cached", duration(entry.seconds)],
+      el(
+        "div.card",
+        el(
+          "details.row",
+          el("summary", el("span.label", "Instructions"), el("span.excerpt", instructions.slice(0, 300) || "None")),
+          el("p", { dir: "auto" }, instructions || "None"),
+        ),
+        row("Offered", chips.length ? el("ul.chips", chips) : el("span", "No tools")),
+        row("Withheld", reasons.length > 0 && el("ul.withheld", reasons)),
+        row("Parameters", pick !== REPLY && fields(parameters)),
+      ),
+    );
+  },
+
+  ran({ name, target, parameters, outputs, failure, simulated, seconds }) {
+    const result = outputs?.constructor === Object ? fields(outputs) : outputs !== null && el("code", json(outputs));
+    return step(
+      failure ? "ran.failed" : "ran",
+      [failure ? "Failed " : "Ran ", el("code", name)],
+      [simulated && "simulated", duration(seconds)],
+      el(
+        "div.card",
+        row("Target", el("code", target)),
+        row("Inputs", fields(parameters)),
+        row("Outputs", result),
+        row("Failure", failure && el("span.fault", el("code", failure.kind), ` ${failure.message}`)),
+      ),
+    );
+  },
+
+  changed: ({ variable, before, after }) =>
+    step("changed", ["Set ", el("code", variable), el("span.change", el("del", json(before)), " → ", el("ins", json(after)))], []),
+};

@@ -1,0 +1,204 @@
+"""The API's routes. Each docstring is the route's description in the OpenAPI document."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.security import HTTPBearer
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from turnstep.app.server import following
+from turnstep.app.server.bodies import Accepted, Agents, Conversation, Id, Key, Message, Reply, Start, Values, Verdict
+from turnstep.app.server.gateway import Gateway
+from turnstep.app.server.guard import API
+from turnstep.app.server.problems import Problem, Refused
+from turnstep.schemas.conversation import Transcript, TurnResult
+from turnstep.workflows import ConversationClient
+
+TURNS_PER_PAGE = 200
+CONVERSATION = "/conversations/{conversation_id}"
+Responses = dict[int | str, dict[str, Any]]
+PROBLEM = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+PROBLEMS: Responses = {
+    "4XX": {"description": "The request is refused", **PROBLEM},
+    "5XX": {"description": "Temporal or the workers did not answer", **PROBLEM},
+}
+UNFINISHED: Responses = {202: {"model": Accepted, "description": "The turn has not finished"}}
+
+# The guard checks the token. This dependency only puts it in the document.
+api = APIRouter(prefix=API, responses=PROBLEMS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+probes = APIRouter()
+
+
+async def _gateway(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+Through = Annotated[Gateway, Depends(_gateway)]
+
+
+async def _conversation(conversation_id: Id, gateway: Through) -> ConversationClient:
+    return await gateway.find(conversation_id)
+
+
+Existing = Annotated[ConversationClient, Depends(_conversation)]
+
+
+async def _message(message_id: Id, conversation: Existing, gateway: Through) -> TurnResult | Accepted:
+    return await gateway.turn_of(conversation, message_id) or Accepted(message_id=message_id)
+
+
+Sent = Annotated[TurnResult | Accepted, Depends(_message)]
+
+
+@probes.get("/healthz")
+async def live() -> dict[str, str]:
+    """The server runs."""
+    return {"status": "ok"}
+
+
+@probes.get("/readyz", responses={503: {"model": Problem, "description": "Temporal does not answer"}})
+async def ready(gateway: Through) -> dict[str, str]:
+    """The server reaches Temporal."""
+    await gateway.ping()
+    return {"status": "ok"}
+
+
+@api.get("/agents")
+async def list_agents(gateway: Through) -> Agents:
+    """The agents that this server knows of."""
+    return gateway.agents
+
+
+@api.put(CONVERSATION, responses={201: {"model": Conversation, "description": "It has started"}})
+async def start_conversation(
+    conversation_id: Id, gateway: Through, response: Response, start: Start | None = None
+) -> Conversation:
+    """Start a conversation without a message, to get its welcome. One that exists is returned unchanged."""
+    start = start or Start()
+    conversation, new = await gateway.find_or_start(conversation_id, start)
+    if new:
+        response.status_code = 201
+        return gateway.view(conversation, await gateway.change(conversation.open()))
+    state = await gateway.state(conversation)
+    if start.agent not in (None, state.agent):
+        raise Refused("conflict", f'conversation "{conversation_id}" is with the agent "{state.agent}"')
+    return state
+
+
+@api.get(CONVERSATION)
+async def read_conversation(conversation: Existing, gateway: Through) -> Conversation:
+    """Its status, topic and variables, and the confirmation that waits."""
+    return await gateway.state(conversation)
+
+
+@api.post(CONVERSATION + "/messages", response_model=TurnResult, responses=UNFINISHED)
+async def send_message(
+    conversation_id: Id,
+    message: Message,
+    gateway: Through,
+    key: Key = None,
+    wait: Annotated[bool, Query(description="If false, answer as soon as the message is accepted.")] = True,
+) -> TurnResult | Response:
+    """Send the user's message and get its turn. The first message starts the conversation."""
+    conversation, _ = await gateway.find_or_start(conversation_id, message.start)
+    if not wait:
+        pending = await gateway.change(conversation.submit(message.text, message_id=key))
+        return _unfinished(Accepted(message_id=pending.message_id))
+    turn = await gateway.change(conversation.send(message.text, message_id=key))
+    return _unless_reused(turn, turn.message == message.text)
+
+
+@api.get(CONVERSATION + "/messages/{message_id}", response_model=TurnResult, responses=UNFINISHED)
+async def read_message(sent: Sent) -> TurnResult | Response:
+    """A message's turn, if it has finished."""
+    return _unfinished(sent) if isinstance(sent, Accepted) else sent
+
+
+@api.get(CONVERSATION + "/messages/{message_id}/events", response_class=EventSourceResponse)
+async def follow_message(sent: Sent, conversation: Existing, gateway: Through) -> AsyncIterator[ServerSentEvent]:
+    """`progress` events while the message's turn runs, then one `turn` or `problem`."""
+    async for event in following.as_events(following.follow_message(gateway, conversation, sent.message_id)):
+        yield event
+
+
+@api.get(CONVERSATION + "/events", response_class=EventSourceResponse)
+async def follow_conversation(
+    conversation: Existing,
+    gateway: Through,
+    after: Annotated[int | None, Query(ge=0, description="Begin with the turns numbered above this.")] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, description="Takes the place of `after`.")] = None,
+) -> AsyncIterator[ServerSentEvent]:
+    """`state`, `progress` and `turn` events, until the conversation ends or there is a `problem`."""
+    changes = following.follow(gateway, conversation, after if last_event_id is None else last_event_id)
+    async for event in following.as_events(changes):
+        yield event
+
+
+@api.get(CONVERSATION + "/turns")
+async def read_transcript(
+    conversation: Existing,
+    gateway: Through,
+    last: Annotated[int, Query(ge=1, le=TURNS_PER_PAGE)] = 50,
+    before: Annotated[int | None, Query(ge=1)] = None,
+) -> Transcript:
+    """The `last` finished turns that are numbered below `before`, oldest first, with their traces."""
+    return await gateway.read(conversation.transcript(last=last, before=before), needs_worker=False)
+
+
+@api.get(CONVERSATION + "/turns/{number}")
+async def read_turn(number: Annotated[int, Path(ge=1)], conversation: Existing, gateway: Through) -> TurnResult:
+    """One finished turn, with its trace."""
+    found = await gateway.read(conversation.transcript(last=1, before=number + 1), needs_worker=False)
+    if found.turns and found.turns[0].number == number:
+        return found.turns[0]
+    cause = "has passed Temporal's retention" if number <= found.expired else "has not finished"
+    raise Refused("not_found", f"turn {number} {cause}")
+
+
+@api.post(CONVERSATION + "/confirmations/{confirmation_id}")
+async def confirm(confirmation_id: Id, verdict: Verdict, conversation: Existing, gateway: Through) -> TurnResult:
+    """Approve or decline the call that waits, and get the rest of its turn. The same answer again runs nothing."""
+    return await gateway.change(conversation.confirm(confirmation_id, approved=verdict.approved))
+
+
+@api.post(CONVERSATION + "/replies")
+async def reply_as_person(reply: Reply, conversation: Existing, gateway: Through, key: Key = None) -> TurnResult:
+    """Answer an escalated conversation."""
+    turn = await gateway.change(conversation.reply_as_person(reply.text, message_id=key))
+    return _unless_reused(turn, turn.by_person and turn.reply == reply.text)
+
+
+@api.patch(CONVERSATION)
+async def set_variables(values: Values, conversation: Existing, gateway: Through) -> Conversation:
+    """Write variables between turns, linked ones included: all of them, or none."""
+    return gateway.view(conversation, await gateway.change(conversation.set_variables(values.variables)))
+
+
+@api.post(CONVERSATION + "/hand-back")
+async def hand_back(conversation: Existing, gateway: Through) -> Conversation:
+    """Return an escalated conversation to the agent."""
+    return gateway.view(conversation, await gateway.change(conversation.hand_back()))
+
+
+@api.post(CONVERSATION + "/upgrade")
+async def upgrade(conversation: Existing, gateway: Through) -> Conversation:
+    """Move to the script that the workers have now."""
+    return gateway.view(conversation, await gateway.change(conversation.upgrade()))
+
+
+@api.post(CONVERSATION + "/end", status_code=204)
+async def end(conversation: Existing, gateway: Through) -> None:
+    """End the conversation, cancelling any running turn. Its transcript stays."""
+    await gateway.read(conversation.end())
+
+
+def _unfinished(accepted: Accepted) -> Response:
+    return Response(accepted.model_dump_json(), 202, media_type="application/json")
+
+
+def _unless_reused(turn: TurnResult, same: bool) -> TurnResult:
+    if not same:
+        raise Refused("conflict", f"turn {turn.number} has this Idempotency-Key and another text; use a new key")
+    return turn
