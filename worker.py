@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import logging
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,8 @@ from temporalio.converter import (
     DefaultFailureConverter,
     DefaultFailureConverterWithEncodedAttributes,
     DefaultPayloadConverter,
+    PayloadCodec,
 )
-from temporalio.envconfig import ClientConfig
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
@@ -30,13 +32,17 @@ from turnstep.schemas.config import Config
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.actions.catalog import Modules
 from turnstep.steps.actions.registry import Registry
-from turnstep.steps.agents import Agents, import_agent
-from turnstep.steps.config import load_config
+from turnstep.steps.agents import Agents, InvalidAgent, import_agent
+from turnstep.steps.codec import import_codec
+from turnstep.steps.config import ConfigError, load_config
+from turnstep.steps.process import lifecycle, logs, requirements
 from turnstep.steps.selection import Selector
-from turnstep.steps.settings import Settings
+from turnstep.steps.settings import Settings, read_settings
 from turnstep.workflows import Conversation
 
 __all__ = ["TurnstepPlugin"]
+
+logger = logging.getLogger("turnstep.worker")
 
 # After a crash, a workflow's next task waits this long for the dead worker before any other may take it.
 STICKY_TIMEOUT = timedelta(seconds=1)
@@ -74,9 +80,11 @@ class TurnstepPlugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
-        activities = [self._selector.activity, *self._registry.activities, self._agents.load]
-        config["activities"] = [*config.get("activities", []), *activities]
-        if self._given_agents or self._config.agents:  # without agents, the name stays free for the user's own
+        config["activities"] = [*config.get("activities", []), self._selector.activity]
+        if config.get("task_queue") == self._settings.selection_task_queue != self._settings.task_queue:
+            return config
+        config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load]
+        if self._declared_agents:  # without agents, the name stays free for the user's own
             config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
         if config.get("sticky_queue_schedule_to_start_timeout") == _SDK_STICKY_TIMEOUT:
             config["sticky_queue_schedule_to_start_timeout"] = STICKY_TIMEOUT
@@ -98,7 +106,11 @@ class TurnstepPlugin(SimplePlugin):
 
     @cached_property
     def _settings(self) -> Settings:
-        return self._given_settings or Settings()
+        return self._given_settings or read_settings()
+
+    @cached_property
+    def _codec(self) -> PayloadCodec | None:
+        return import_codec(self._settings)
 
     @cached_property
     def _config(self) -> Config:
@@ -116,11 +128,15 @@ class TurnstepPlugin(SimplePlugin):
         return Selector(self._settings, self._registry)
 
     @cached_property
-    def _agents(self) -> Agents:
+    def _declared_agents(self) -> list[Agent]:
         configured = [read_agent(reference, self._config.folder) for reference in self._config.agents]
         given = [agent if isinstance(agent, Agent) else read_agent(agent, Path()) for agent in self._given_agents]
+        return [*configured, *given]
+
+    @cached_property
+    def _agents(self) -> Agents:
         return Agents(
-            [*configured, *given],
+            self._declared_agents,
             self._config.agent,
             self._registry.contract,
             selection_task_queue=self._settings.selection_task_queue,
@@ -157,16 +173,37 @@ def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
 
 
 async def connect(plugin: TurnstepPlugin) -> Client:
-    """A client by Temporal's standard settings."""
-    connection = ClientConfig.load_client_connect_config()
-    connection["plugins"] = [plugin]
-    return await Client.connect(**connection)
+    """A client by Temporal's standard settings, with the codec that `TURNSTEP_CODEC` names."""
+    converter = DataConverter(payload_codec=plugin._codec)
+    return await Client.connect(**requirements.temporal_connection(), data_converter=converter, plugins=[plugin])
 
 
-async def _serve() -> None:
-    settings = Settings()
-    await Worker(await connect(TurnstepPlugin(settings=settings)), task_queue=settings.task_queue).run()
+def main() -> None:
+    """Run a worker until SIGTERM or Ctrl-C. A mistake in what it is given exits with status 1."""
+    logs.configure(Settings.model_construct())  # until the real ones are known to be sound
+    try:
+        settings = read_settings()
+        logs.configure(settings)
+        requirements.check(settings)
+        plugin = TurnstepPlugin(settings=settings)
+        agents = plugin._agents  # A bad script is reported now, not once Temporal is up.
+        names = [agent.name for agent in plugin._declared_agents]
+        asyncio.run(lifecycle.run(settings, partial(connect, plugin), partial(_report, agents, names)))
+    except (ConfigError, InvalidAgent, agentscript.ScriptError) as error:
+        logger.error("%s", error)
+        sys.exit(1)
+    except Exception:
+        logger.exception("The worker failed")
+        sys.exit(1)
+
+
+def _report(agents: Agents, names: list[str]) -> None:
+    """This waits until the worker runs, since only then are an MCP server's tools known."""
+    for name in names:
+        logger.info("Serving the agent %s", name)
+        if unbound := agents.unbound(name):
+            logger.warning("%s has no binding for %s, so those calls will fail", name, ", ".join(unbound))
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve())
+    main()

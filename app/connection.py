@@ -13,7 +13,7 @@ from turnstep.app.local.stack import local_stack
 from turnstep.app.running import CommandError
 from turnstep.schemas.config import Config
 from turnstep.steps.config import DEFAULT_FILE, load_config
-from turnstep.steps.settings import Settings
+from turnstep.steps.settings import Settings, read_settings
 from turnstep.worker import TurnstepPlugin, connect
 
 
@@ -39,12 +39,12 @@ async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Conne
             client = await connect(plugin or TurnstepPlugin())
         except RuntimeError as error:
             raise CommandError(f"cannot reach Temporal; check TEMPORAL_ADDRESS ({error})") from None
-        yield Connection(client, Settings())
+        yield Connection(client, read_settings())
 
 
 def config_for(script: Path, agent: str) -> Config:
     """The configuration for running one script: the usual one, or else the one beside the script."""
-    path = Settings().config
+    path = read_settings().config
     if path is None and not DEFAULT_FILE.exists() and (script.parent / DEFAULT_FILE).exists():
         path = script.parent / DEFAULT_FILE
     config = load_config(path)

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Coroutine
+from contextlib import closing
 from typing import Any, TypeVar
 
 import typer
@@ -13,6 +14,7 @@ from turnstep.agentscript import ScriptError
 from turnstep.app.local.errors import LocalStackError
 from turnstep.steps.agents import InvalidAgent
 from turnstep.steps.config import ConfigError
+from turnstep.steps.settings import read_settings
 from turnstep.workflows import ConversationError
 
 Result = TypeVar("Result")
@@ -41,4 +43,6 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
 async def _stoppable(command: Coroutine[Any, Any, Result]) -> Result:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await command
+    with closing(command):  # which keeps Python from warning that it never ran
+        read_settings()  # A bad setting is reported before any download.
+        return await command
