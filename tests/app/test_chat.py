@@ -1,0 +1,123 @@
+"""`chat`, `trace` and `init`, run as a user runs them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from turnstep.testing import ScriptedModel, call, say
+
+SHOP = Path(__file__).parents[2] / "examples/shop"
+SCRIPT = """\
+variables:
+  age: mutable number = 0
+  member: linked boolean
+start_agent desk:
+  description: "Desk"
+  actions:
+    look:
+      target: "flow://Look"
+      outputs:
+        names: list[string]
+        count: integer
+  reasoning:
+    actions:
+      look: @actions.look
+        set @variables.age = @outputs.count
+      vip: @utils.escalate
+        available when @variables.member
+      bye: @utils.end_session
+"""
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def turnstep(model, temporal, tmp_path):
+    (tmp_path / "desk.agent").write_text(SCRIPT)
+
+    def run(*arguments, lines="", status=0):
+        done = subprocess.run(
+            [Path(sys.executable).with_name("turnstep"), *arguments],
+            input=lines,
+            cwd=tmp_path,
+            env=os.environ | model.environment | {"TEMPORAL_ADDRESS": temporal},
+            capture_output=True,
+            encoding="utf-8",
+            check=False,
+        )
+        assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
+
+
+def test_json_mode_answers_every_line_with_one_line(turnstep, model):
+    model.script(call("look"), say("Grüezi"), call("bye"))
+    lines = f"\ufeffhello\r\n\n{'x' * 32_001}\nbye\nanyone?"
+    done = turnstep("chat", "desk.agent", "--json", "--simulate", "--var", "member=False", lines=lines)
+    first, empty, long, bye, late = map(json.loads, done.stdout.splitlines())
+    assert (first["reply"], first["topic"], first["variables"]) == ("Grüezi", "desk", {"age": 1, "member": False})
+    assert [use["name"] for use in first["actions"]] == ["look"]
+    assert model.requests[0]["messages"][-1]["content"] == "hello"
+    assert "simulated names" in model.requests[1]["messages"][-1]["content"]
+    assert (empty["status"], empty["error"], "32000" in long["error"]) == ("open", "the message is empty", True)
+    assert (bye["status"], late["status"], "has ended" in late["error"]) == ("ended", "ended", True)
+    assert "flow://Look" in done.stderr
+
+
+def test_a_conversation_is_resumed_and_traced_with_no_worker_left(turnstep, model):
+    model.script(call("look"), say("[bold]one\x1b[2J"), say("two"))
+    first = turnstep("chat", "desk.agent", "--simulate", lines="first\n")
+    [conversation_id] = re.findall(r"Conversation (\S+)", first.stderr)
+    assert "desk → look()" in first.stdout and "look ← [simulated]" in first.stdout
+    assert "[bold]one" in first.stdout and "\x1b" not in first.stdout
+    turnstep("chat", "desk.agent", "--resume", conversation_id, lines="second\n")
+    assert "first" in json.dumps(model.requests[-1])
+
+    trace = turnstep("trace", conversation_id, "--turn", "1").stdout
+    for part in ("Turn 1", "look, bye", "vip: available when @variables.member", "age: 0 → 1", "10+5 tokens"):
+        assert part in trace
+    assert "Turn 2" not in trace
+    assert "no finished turn 3" in turnstep("trace", conversation_id, "--turn", "3", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["chat", "desk.agent", "--var", "age=old"], '"old" is not one'),
+        (["chat", "desk.agent", "--var", "agee=1"], 'did you mean "age"'),
+        (["chat", "absent.agent"], "cannot read the file"),
+        (["chat", "desk.agent", "--resume", "absent"], 'there is no conversation "absent"'),
+    ],
+)
+def test_a_mistake_gets_one_clear_message(turnstep, arguments, cause):
+    done = turnstep(*arguments, status=1)
+    assert cause in done.stderr and not done.stdout
+
+
+def test_init_writes_a_working_agent_and_overwrites_nothing(turnstep, model):
+    turnstep("init", "mine")
+    assert "already has" in turnstep("init", "mine", status=1).stderr
+    turnstep("check", "--strict", "mine/helpdesk.agent")
+    model.script(call("tickets"), call("get_ticket", ticket_id="T-101"), say("In progress."))
+    turn = json.loads(turnstep("chat", "mine/helpdesk.agent", "--json", lines="T-101?\n").stdout)
+    assert turn["variables"] == {"last_ticket_status": "in progress"}
+
+
+def test_the_demo_plays_its_messages_over_the_sample_data(turnstep, model):
+    model.script(call("orders"), call("get_order_status", order_id="ord_10000001"), say("Shipped."))
+    model.script(call("products"), call("find_product", name="tents"), say("189 euros."))
+    model.script(call("returns"), call("start_return", order_id="ord_10000003"), say("Opened."))
+    shown = turnstep("chat", SHOP / "shop.agent", lines=(SHOP / "messages.txt").read_text()).stdout
+    for part in ('"carrier": "DHL"', '"price_in_euros": 189', "Please confirm: Start Return", "ret_10000003"):
+        assert part in shown
+    assert "Has my parcel left yet?" in json.dumps(model.requests[0])
