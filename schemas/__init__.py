@@ -10,11 +10,23 @@ from turnstep.schemas.bindings import (
     PythonBinding,
     WorkflowBinding,
 )
-from turnstep.schemas.calls import ActionResult
+from turnstep.schemas.calls import ActionResult, Call
+from turnstep.schemas.config import Config
+from turnstep.schemas.conversation import (
+    Confirmation,
+    ConversationStart,
+    ConversationState,
+    Progress,
+    Transcript,
+    TurnResult,
+)
 from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
 from turnstep.schemas.failures import Failure
 from turnstep.schemas.openai_messages import events_from_openai
 from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest
+from turnstep.schemas.settings import AgentSettings
+from turnstep.schemas.statements import Transition
+from turnstep.schemas.tools import Delegate, EndSession, Escalate, Tool, UseAction
 
 __all__ = [
     "Action",
@@ -23,18 +35,33 @@ __all__ = [
     "ActivityBinding",
     "Agent",
     "AgentMessage",
+    "AgentSettings",
+    "Call",
+    "Config",
+    "Confirmation",
+    "ConversationStart",
+    "ConversationState",
     "CustomAction",
+    "Delegate",
+    "EndSession",
+    "Escalate",
     "Event",
     "Failure",
     "HttpBinding",
     "McpBinding",
     "Options",
     "OutputField",
+    "Progress",
     "PromptBinding",
     "PythonBinding",
     "Selection",
     "SelectionRequest",
+    "Tool",
     "Topic",
+    "Transcript",
+    "Transition",
+    "TurnResult",
+    "UseAction",
     "UserMessage",
     "WorkflowBinding",
     "events_from_openai",

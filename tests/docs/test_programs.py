@@ -1,0 +1,37 @@
+"""A page's Python blocks make up one program, which is really run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from turnstep.testing import ScriptedModel, call, say
+
+ROOT = Path(__file__).parents[2]
+
+
+def reply_with_the_result(request):
+    return say(request["messages"][-1]["content"])
+
+
+@pytest.mark.parametrize(
+    ("page", "picks", "printed"),
+    [
+        ("docs/embedding.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
+        ("docs/conversations.md", [call("bookings"), call("cancel_booking", reference="B42")], "B42 is cancelled."),
+    ],
+)
+def test_the_program_on_a_page_runs(page, picks, printed, temporal, tmp_path):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for language, file in [("python", "program.py"), ("toml", "turnstep.toml")]:
+        (tmp_path / file).write_text("\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)))
+    with ScriptedModel(reply_with_the_result) as model:
+        model.script(*picks)
+        environment = os.environ | model.environment | {"TEMPORAL_ADDRESS": temporal}
+        done = subprocess.run(
+            [sys.executable, "program.py"], cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
+    assert (done.stdout.strip(), done.returncode) == (printed, 0), done.stderr
