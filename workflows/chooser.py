@@ -10,7 +10,7 @@ from turnstep.schemas.trace import Selected
 from turnstep.workflows import variables
 from turnstep.workflows.effects import Effects
 from turnstep.workflows.evaluate import EvaluationError, evaluate, render
-from turnstep.workflows.program import Offer, Program, ReadyTopic
+from turnstep.workflows.program import Program, ReadyTool, ReadyTopic
 from turnstep.workflows.report import INSTRUCTIONS_BYTES, Report, clip, clip_each
 
 
@@ -21,7 +21,7 @@ class Chooser:
     report: Report
     effects: Effects
 
-    async def choose(self, ready: ReadyTopic, prompt: str) -> tuple[Selection, Offer | None]:
+    async def choose(self, ready: ReadyTopic, prompt: str) -> tuple[Selection, ReadyTool | None]:
         """The model's selection and, unless it is a reply, the tool that it names."""
         topic = ready.topic
         system = render(topic.system or self.program.agent.instructions, variables.scope(self.memory))
@@ -56,7 +56,7 @@ class Chooser:
             )
         return selection, None if selection.is_reply else offers[selection.action_id]
 
-    def _closed_gate(self, offer: Offer) -> str | None:
+    def _closed_gate(self, offer: ReadyTool) -> str | None:
         for gate in offer.tool.gates:
             try:
                 if not evaluate(gate.condition, variables.scope(self.memory)):
@@ -65,7 +65,7 @@ class Chooser:
                 return f"available when {gate.text} ({error})"
         return None
 
-    def _request(self, ready: ReadyTopic, instructions: str, offers: list[Offer]) -> SelectionRequest:
+    def _request(self, ready: ReadyTopic, instructions: str, offers: list[ReadyTool]) -> SelectionRequest:
         history, count = self.memory.history, ready.options["max_history_events"]
         # Without all of this turn's events, the model would repeat an action that it has already called.
         count = count and max(count, len(history) - window.turn_start(history))

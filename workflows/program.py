@@ -16,7 +16,7 @@ ROUTER_INSTRUCTIONS = "Pick the topic that fits the user's latest message, given
 
 
 @dataclass(frozen=True)
-class Offer:
+class ReadyTool:
     """A tool, with what the model is shown of it and the action that it calls, if it calls one."""
 
     tool: Tool
@@ -29,7 +29,7 @@ class ReadyTopic:
     topic: Topic
     instructions: list[Statement]
     actions: dict[str, Action]
-    offers: list[Offer]
+    offers: list[ReadyTool]
     alternatives: dict[int, list[list[str]]]
     options: Json
 
@@ -72,7 +72,7 @@ class Program:
         offers = [self._offer(topic, tool, actions) for tool in [*tools, *collect.tools(topic)]]
         return ReadyTopic(topic, instructions, actions, offers, collect.alternatives(instructions), options)
 
-    def _offer(self, topic: Topic, tool: Tool, actions: dict[str, Action]) -> Offer:
+    def _offer(self, topic: Topic, tool: Tool, actions: dict[str, Action]) -> ReadyTool:
         action: Action | None = None
         shown: Json = {"description": "", "smart_chain_binding_name": f"@{tool.does.kind}", "examples": []}
         match tool.does:
@@ -96,7 +96,7 @@ class Program:
                 shown["description"] = "End the session"
         shown["description"] = tool.description or shown["description"]
         shown["examples"] = tool.examples or shown["examples"]
-        return Offer(tool, CustomAction(module_id=topic.name, action_id=tool.name, **shown), action)
+        return ReadyTool(tool, CustomAction(module_id=topic.name, action_id=tool.name, **shown), action)
 
     def _show_action(self, action: Action, use: UseAction | Delegate) -> Json:
         contract = self.bundle.contracts.get(action.target)

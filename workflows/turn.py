@@ -26,7 +26,7 @@ from turnstep.workflows.chooser import Chooser
 from turnstep.workflows.effects import Effects, Superseded, TurnFailed
 from turnstep.workflows.evaluate import EvaluationError, render, show
 from turnstep.workflows.procedure import Procedure
-from turnstep.workflows.program import Offer, Program, ReadyTopic
+from turnstep.workflows.program import Program, ReadyTool, ReadyTopic
 from turnstep.workflows.report import REPLIES_BYTES, Report, clip
 
 Say = Callable[[AgentMessage], None]
@@ -107,7 +107,7 @@ class Turn:
             if moved := await self.use(ready, offer, selection):
                 return moved
 
-    async def use(self, ready: ReadyTopic, offer: Offer, selection: Selection) -> str | None:
+    async def use(self, ready: ReadyTopic, offer: ReadyTool, selection: Selection) -> str | None:
         """Run a tool and its callbacks, and tell the model the result. Return where to go next, if anywhere."""
         tool, topic, picked = offer.tool, ready.topic.name, selection.parameters
         event = ActionEvent(module_id=topic, action_id=tool.name, parameters=picked, opaque=selection.opaque)
