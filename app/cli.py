@@ -7,6 +7,7 @@ from turnstep.app.commands.check import check
 from turnstep.app.commands.dev import dev
 from turnstep.app.commands.init import init
 from turnstep.app.commands.serve import serve
+from turnstep.app.commands.test import test
 from turnstep.app.commands.trace import trace
 from turnstep.app.commands.worker import worker
 
@@ -21,6 +22,7 @@ def turnstep() -> None:
 cli.command()(init)
 cli.command()(check)
 cli.command()(chat)
+cli.command()(test)
 cli.command()(trace)
 cli.command()(serve)
 cli.command()(worker)

@@ -1,0 +1,87 @@
+"""`turnstep test`: play a spec's cases through the real workflow and model."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+_AGENT = "A script or module:attribute to test, whatever the spec's subjectName."
+
+
+def test(
+    spec: Annotated[Path | None, Argument(help="A YAML test spec.", show_default=False)] = None,
+    agent: Annotated[str | None, Option(metavar="FILE", help=_AGENT)] = None,
+    compare: Annotated[str | None, Option(metavar="FILE", help="Another version to run the same cases on.")] = None,
+    examples: Annotated[bool, Option("--examples", help="Also run the actions' examples as cases.")] = False,
+    only: Annotated[str, Option(metavar="TEXT", help="Run the cases that have this in their name.")] = "",
+    repeat: Annotated[int, Option(min=1, max=1000, help="Play each case this many times.")] = 1,
+    jobs: Annotated[
+        int | None, Option(min=1, max=64, help="Conversations at once: 4, or 1 on the local model.")
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Really run the actions that have no stub.")] = False,
+    judge: Annotated[bool, Option(help="Have a model judge each expectedOutcome.")] = True,
+    judge_model: Annotated[str | None, Option(metavar="NAME", help="The judge. Unset, it is TURNSTEP_MODEL.")] = None,
+    min_pass_rate: Annotated[float, Option(min=0, max=1, help="Exit 1 below this share of passes.")] = 1,
+    junit: Annotated[Path | None, Option(dir_okay=False, help="Write a JUnit XML report here.")] = None,
+    json: Annotated[Path | None, Option(dir_okay=False, help="Write a JSON report here.")] = None,
+    list_only: Annotated[bool, Option("--list", help="Check the spec and print its cases; call no model.")] = False,
+) -> None:
+    """Test an agent's choices against a spec. Actions are simulated, and the cache is off."""
+    from pydantic_core import to_json
+    from rich.console import Console
+
+    from turnstep.app.running import CommandError, run
+    from turnstep.app.specs import reports, view
+    from turnstep.app.specs.comparison import Comparison
+    from turnstep.app.specs.document import SpecError
+    from turnstep.app.specs.suite import load_suite, play_suite
+    from turnstep.app.trace_view import plain
+
+    out, err = Console(), Console(stderr=True)
+
+    def write(path: Path, report: bytes) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(report)
+        except OSError as error:
+            raise CommandError(f"cannot write {path}: {error.strerror}") from None
+
+    async def passes() -> bool:
+        suite = load_suite(spec, agent=agent, other=compare, examples=examples, only=only)
+        for note in suite.notes:
+            err.print(plain(note, "yellow"), soft_wrap=True)
+        if list_only:
+            for case in suite.cases:
+                print(to_json(case, exclude={"line"}).decode())
+            return True
+        for path in filter(None, [junit, json]):
+            if path.exists() and path.suffix in (".yaml", ".yml", ".agent", ".toml"):
+                raise CommandError(f"a report would overwrite {path}; give it a file of its own")
+            write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
+
+        at_once = jobs or (4 if os.environ.get("TURNSTEP_MODEL") else 1)
+        runs, connection = await play_suite(
+            suite, err, repeat=repeat, jobs=at_once, live=live, judged=judge, judge_model=judge_model or None
+        )
+        ours, comparison = runs[0], Comparison(*runs) if compare else None
+        for text in view.failures(ours, connection.link):
+            out.print(text, soft_wrap=True)
+        for part in (part for each in runs for part in view.summary(each)):
+            out.print(part)
+        for part in view.differences(comparison) if comparison else ():
+            out.print(part)
+        if junit:
+            write(junit, reports.junit_report(suite.name, ours))
+        if json:
+            write(json, reports.json_report(suite.name, ours, comparison))
+        return ours.pass_rate is not None and ours.pass_rate >= min_pass_rate
+
+    try:
+        passed = run(passes())
+    except SpecError as error:
+        print(plain(str(error)).plain, file=sys.stderr)
+        passed = False
+    raise typer.Exit(0 if passed else 1)

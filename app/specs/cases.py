@@ -1,0 +1,43 @@
+"""What a spec asks for."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnstep.schemas.events import Event
+from turnstep.schemas.failures import Failure
+from turnstep.schemas.frozen import Json
+
+Stubs = dict[str, Json | Failure]
+"""What a tool or an action answers, by its name."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One message, and what its turn should do."""
+
+    utterance: str
+    topic: str | None = None
+    status: str | None = None
+    tools: list[list[str]] = field(default_factory=list)
+    """One tool of each group must be called."""
+    forbidden: list[str] = field(default_factory=list)
+    parameters: dict[str, Json] = field(default_factory=dict)
+    variables: Json = field(default_factory=dict)
+    reply: Any = None
+    outcome: str = ""
+    stubs: Stubs = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One conversation."""
+
+    name: str
+    exchanges: list[Exchange]
+    variables: Json = field(default_factory=dict)
+    history: list[Event] = field(default_factory=list)
+    topic: str | None = None
+    """Where that history left off."""
+    unevaluated: list[str] = field(default_factory=list)
+    """Agentforce's metrics and custom evaluations, which only its platform can score."""
+    line: int | None = None

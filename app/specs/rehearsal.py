@@ -1,0 +1,95 @@
+"""The worker of a test run: production's own, but for the cache and what answers an action."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from turnstep.app.samples import simulate
+from turnstep.app.specs.cases import Stubs
+from turnstep.app.specs.subject import Subject
+from turnstep.schemas.calls import Call, Contract
+from turnstep.schemas.config import Config
+from turnstep.schemas.failures import Failure
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.settings import AgentSettings
+from turnstep.steps.actions.catalog import Catalog
+from turnstep.steps.actions.failures import ActionFailed
+from turnstep.steps.actions.registry import Registry, Simulation
+from turnstep.steps.actions.runner import Runner, Select
+from turnstep.steps.settings import Settings
+from turnstep.worker import TurnstepPlugin
+
+
+@dataclass(frozen=True)
+class Stubbing:
+    """The stubs of the turn that a conversation is taking."""
+
+    subject: Subject
+    stubs: Stubs
+
+    def answer(self, call: Call) -> Json | Failure | None:
+        """A tool's own stub wins over its action's."""
+        offers = [offer for offer in self.subject.offers if offer.tool.name == call.action_id]
+        actions = [offer.action.name for offer in offers if offer.action and offer.action.target == call.target]
+        return next((self.stubs[name] for name in (call.action_id, *actions) if name in self.stubs), None)
+
+
+class Rehearsal(TurnstepPlugin):
+    """Serves each version of the agent under a name of its own."""
+
+    def __init__(self, subjects: list[Subject], config: Config, *, live: bool) -> None:
+        self.names = [subjects[0].agent.name + "_compared" * number for number in range(len(subjects))]
+        self.stubbings: dict[str, Stubbing] = {}
+        """By conversation id."""
+        self._live = live
+        named = dict(zip(self.names, subjects, strict=True))
+        settings = {name: _uncached(subject.program.settings) for name, subject in named.items()}
+        super().__init__(
+            agents=[subject.agent.model_copy(update={"name": name}) for name, subject in named.items()],
+            config=config.model_copy(update={"agents": [], "agent": settings}),
+        )
+
+    @cached_property
+    def _settings(self) -> Settings:
+        # A deployment's selection workers and cache must see nothing of a test.
+        return super()._settings.model_copy(update={"selection_task_queue": None, "cache_url": None})
+
+    @cached_property
+    def _registry(self) -> Registry:
+        return _StandIns(self._config, self.stubbings, self._select, live=self._live)
+
+
+def _uncached(settings: AgentSettings) -> AgentSettings:
+    topics = {name: topic.model_copy(update={"cache_variants": 0}) for name, topic in settings.topics.items()}
+    return settings.model_copy(update={"cache_variants": 0, "topics": topics})
+
+
+class _StandIns(Registry):
+    """Bindings keep their descriptions, constraints, order and confirmations, since those shape the model's choices.
+
+    Unless the run is live, none is prepared or connected, so it needs no secret and can change nothing.
+    """
+
+    def __init__(self, config: Config, stubbings: dict[str, Stubbing], select: Select, *, live: bool) -> None:
+        super().__init__(config if live else Config(), select=select)
+        self._described = self.catalog if live else Catalog(config)
+        self._stubbings, self._live = stubbings, live
+
+    def contract(self, target: str) -> Contract | None:
+        return self._described.contract(target)
+
+    def _runner(self, call: Call) -> Runner:
+        stubbing = self._stubbings.get(call.conversation_id or "")
+        stub = stubbing.answer(call) if stubbing else None
+        if self._live and stub is None:
+            return super()._runner(call)
+        simulation = Simulation(lambda call: _answer(call, stub))
+        if contract := self.contract(call.target):
+            simulation.terms = simulation.terms.model_copy(update={"parameters": contract.parameters})
+        return simulation
+
+
+def _answer(call: Call, stub: Json | Failure | None) -> Any:
+    if isinstance(stub, Failure):
+        raise ActionFailed(stub.kind, stub.message)
+    return simulate(call) | (stub or {}) if call.outputs or stub is None else stub

@@ -1,0 +1,138 @@
+"""The agent under test: finding it, and the names that a spec may use for its parts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnstep import agentscript
+from turnstep.app.specs.document import Node, way_out
+from turnstep.app.specs.values import ANY
+from turnstep.schemas.agent import Action, Agent
+from turnstep.schemas.bundle import Bundle
+from turnstep.schemas.config import Config
+from turnstep.schemas.settings import AgentSettings
+from turnstep.schemas.tools import SetVariables
+from turnstep.schemas.value_types import SCALARS
+from turnstep.steps.actions.catalog import Catalog
+from turnstep.steps.config import DEFAULT_FILE, load_config
+from turnstep.steps.settings import read_settings
+from turnstep.worker import read_agent
+from turnstep.workflows.program import Offer, Program
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One version of an agent."""
+
+    source: str
+    """Its script's path, or its `module:attribute`."""
+    program: Program
+
+    @property
+    def agent(self) -> Agent:
+        return self.program.agent
+
+    @property
+    def actions(self) -> list[Action]:
+        return _actions(self.agent)
+
+    @property
+    def offers(self) -> list[Offer]:
+        return [offer for ready in self.program.topics.values() for offer in ready.offers]
+
+
+def versions(agents: list[tuple[str, Agent]], config: Config) -> list[Subject]:
+    """A later version with no settings of its own takes the first one's, as far as it has those topics."""
+    catalog, first = Catalog(config), agents[0][1]
+    subjects = []
+    for source, agent in agents:
+        settings = config.agent.get(agent.name) or config.agent.get(first.name, AgentSettings())
+        if agent is not first:
+            kept = {topic.name: settings.topics[topic.name] for topic in agent.topics if topic.name in settings.topics}
+            settings = settings.model_copy(update={"topics": kept})
+        contracts = {each.target: found for each in _actions(agent) if (found := catalog.contract(each.target))}
+        subjects.append(Subject(source, Program(Bundle(agent=agent, contracts=contracts, settings=settings))))
+    return subjects
+
+
+def _actions(agent: Agent) -> list[Action]:
+    return [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
+
+
+def configuration(*folders: Path) -> Config:
+    """The usual configuration, or else the first in one of these folders."""
+    nearby = (path for folder in (Path(), *folders) if (path := folder / DEFAULT_FILE).exists())
+    return load_config(read_settings().config or next(nearby, None))
+
+
+def find_agent(name: Node, config: Config) -> tuple[str, Agent]:
+    """The agent that `subjectName` names, among the configuration's and then the scripts beside the spec."""
+    wanted = name.text()
+    configured = {_source(each, config): read_agent(each, config.folder) for each in config.agents}
+    found = {source: agent for source, agent in configured.items() if wanted in ("", agent.name)}
+    if not found:
+        scripts = {str(path): agentscript.parse_file(path) for path in sorted(name.faults.file.parent.glob("*.agent"))}
+        beside = {source: script.agent for source, script in scripts.items() if script.agent}
+        found = {source: agent for source, agent in beside.items() if wanted in ("", agent.name)}
+        broken = [each for script in scripts.values() if not script.agent for each in script.diagnostics]
+        if broken and not found:  # the agent may well be in one of these
+            raise agentscript.ScriptError(broken)
+        if not found:
+            known = sorted({agent.name for agent in [*configured.values(), *beside.values()]})
+            missing = f'no agent "{wanted}"' if wanted else "no agent"
+            hint = way_out(wanted, known) or "; give its script with --agent"
+            name.fault(f"{missing} in the configuration or beside the spec{hint}")
+    if len(found) > 1:
+        name.fault(f"this could be any of {', '.join(found)}; choose with --agent")
+    name.faults.raise_any()
+    return found.popitem()
+
+
+def _source(reference: str, config: Config) -> str:
+    path = config.folder / reference
+    if not path.is_file():
+        return reference
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+class Names:
+    """What a spec may name, with declared types. Where versions are compared, a name in either will do."""
+
+    def __init__(self, subjects: list[Subject]) -> None:
+        self.topics: list[str] = []
+        self.variables: dict[str, str] = {}
+        self.parameters: dict[str, dict[str, str]] = {}
+        """By tool."""
+        self.outputs: dict[str, dict[str, str]] = {}
+        """By action, and by each tool that calls one."""
+        self.wrappers: dict[str, list[str]] = {}
+        """By action: the tools that call it."""
+        for subject in reversed(subjects):
+            self._add(subject)
+
+    def _add(self, subject: Subject) -> None:
+        program = subject.program
+        self.topics = list(dict.fromkeys([*program.topics, *program.connected, *self.topics]))
+        self.variables |= {name: variable.type for name, variable in program.variables.items()}
+        for action in subject.actions:
+            self.wrappers.setdefault(action.name, [])
+            self._add_outputs(action.name, action)
+        for offer in subject.offers:
+            self.parameters.setdefault(offer.tool.name, {}).update(_parameters(offer, program))
+            if offer.action:
+                self.wrappers[offer.action.name].append(offer.tool.name)
+                self._add_outputs(offer.tool.name, offer.action)
+
+    def _add_outputs(self, name: str, action: Action) -> None:
+        self.outputs.setdefault(name, {}).update({output.name: output.type for output in action.outputs})
+
+
+def _parameters(offer: Offer, program: Program) -> Iterator[tuple[str, str]]:
+    if isinstance(offer.tool.does, SetVariables):
+        yield from ((name, program.variables[name].type) for name in offer.tool.does.asked)
+    elif offer.action and offer.action.inputs is not None:
+        yield from ((each.name, each.type) for each in offer.action.inputs)
+    elif offer.action and (contract := program.bundle.contracts.get(offer.action.target)):
+        for name, schema in (contract.parameters or {}).get("properties", {}).items():
+            declared = str(schema.get("type")) if isinstance(schema, dict) else ANY
+            yield name, declared if declared in SCALARS else ANY
