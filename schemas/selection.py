@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field
 
+from turnstep.schemas import limits
 from turnstep.schemas.events import Event, Opaque
 from turnstep.schemas.frozen import Frozen, Json, Record
 from turnstep.schemas.ledger import Ledger
@@ -37,6 +38,8 @@ class ModelOptions(Frozen):
     reasoning_effort: str | None = None
     cache_variants: int = Field(default=1, ge=0)
     max_history_events: int | None = Field(default=None, ge=1)
+    shortlist: int | None = Field(default=None, ge=1, le=limits.ACTIONS_OFFERED)
+    """Offer only this many actions: those whose words best match the recent conversation."""
 
 
 class Options(ModelOptions):
@@ -78,6 +81,16 @@ class Usage(Record):
         )
 
 
+class Shortlist(Record):
+    """What the option `shortlist` did. Its size does not grow with the catalogue's."""
+
+    offered: list[str]
+    """Each as `module_id.action_id`, the best match first."""
+    left_out: int
+    runners_up: list[str]
+    """The best few of those left out."""
+
+
 class Selection(Record):
     """The output of the activity `conversational_tool_selection`: one action with valid parameters, or a reply."""
 
@@ -92,6 +105,8 @@ class Selection(Record):
     """The parameters that came from `bound_parameters`. The action's event leaves them out."""
     withheld: dict[str, str] = {}
     """Actions that the ledger kept from the model, by action id, with the reason."""
+    shortlist: Shortlist | None = None
+    """Set if the option `shortlist` left any action out."""
     opaque: Opaque | None = None
     model_name: str = ""
     usage: Usage = Field(default_factory=Usage)

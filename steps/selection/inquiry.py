@@ -39,8 +39,10 @@ class Inquiry:
         options = options_of(request)
         if not (model_name := options.model_name or settings.model):
             raise InvalidRequest("no model is named; set the option model_name, or TURNSTEP_MODEL on the worker")
-        offer = offer_for(options, _with_own_names(request.ledger or Ledger.of(request.history), registry), registry)
-        return cls(settings.api, model_name, options, instructions_of(request), window_of(request, options), offer)
+        history = window_of(request, options)
+        ledger = _with_own_names(request.ledger or Ledger.of(request.history), registry)
+        offer = offer_for(options, history, ledger, registry)
+        return cls(settings.api, model_name, options, instructions_of(request), history, offer)
 
     def question(self) -> Question:
         rules = [f"{action_id} is not available now: {reason}." for action_id, reason in self.offer.withheld.items()]

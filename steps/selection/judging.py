@@ -70,6 +70,7 @@ def selection_from(answer: Answer, inquiry: Inquiry) -> Selection:
     return Selection(
         **picked,
         withheld=offer.withheld,
+        shortlist=offer.shortlist,
         opaque=opaque,
         model_name=inquiry.model_name,
         finish_reason=answer.finish_reason,

@@ -10,14 +10,16 @@ from typing import Protocol
 
 from turnstep.schemas import limits
 from turnstep.schemas.calls import Contract
+from turnstep.schemas.events import Event
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.ledger import Ledger
-from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, CustomAction, Options
+from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, CustomAction, Options, Shortlist
 from turnstep.steps.models.native import LEGAL_NAME
 from turnstep.steps.models.question import Tool
 from turnstep.steps.parameters import InvalidSchema, Schema, compiled
 from turnstep.steps.selection.bound import without
 from turnstep.steps.selection.errors import InvalidRequest
+from turnstep.steps.selection.shortlist import shortlisted
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,7 @@ class Offer:
     may_reply: bool
     withheld: dict[str, str]
     bound: Json
+    shortlist: Shortlist | None
 
     def wire_name(self, module_id: str, action_id: str) -> str:
         """The name for a past call, whose action may no longer be on offer."""
@@ -60,7 +63,7 @@ class Offer:
         return suffixed if taken or suffixed in self.choices or not LEGAL_NAME.fullmatch(action_id) else action_id
 
 
-def offer_for(options: Options, ledger: Ledger, registry: Registry | None) -> Offer:
+def offer_for(options: Options, history: list[Event], ledger: Ledger, registry: Registry | None) -> Offer:
     enabled = _enabled([_REPLY, *(registry.offered() if registry else ())], options)
     allowed, withheld = [], {}
     for action in enabled:
@@ -74,14 +77,17 @@ def offer_for(options: Options, ledger: Ledger, registry: Registry | None) -> Of
     if not allowed and not may_reply:
         reasons = "".join(f"; {action_id} is withheld, as {reason}" for action_id, reason in withheld.items())
         raise InvalidRequest(f"there is nothing to choose from: no action is enabled, nor is {SEND_MESSAGE}{reasons}")
-    if len(allowed) > limits.ACTIONS_OFFERED:
+    # Names are given before the cut, so that an action keeps its name from one shortlist to the next.
+    named, shortlist = dict(zip(_wire_names(allowed), allowed, strict=True)), None
+    if options.shortlist and len(named) > options.shortlist:
+        named, shortlist = shortlisted(named, history, options.shortlist)
+    if len(named) > limits.ACTIONS_OFFERED:
         raise InvalidRequest(
             f"{len(allowed)} actions are offered, past the limit of {limits.ACTIONS_OFFERED} at once; "
-            "disable some, or split them into topics"
+            "disable some, split them into topics, or set the option shortlist"
         )
-    named = zip(_wire_names(allowed), allowed, strict=True)
-    choices = {name: _choice(name, action, options.bound_parameters) for name, action in named}
-    return Offer(choices, may_reply, withheld, options.bound_parameters)
+    choices = {name: _choice(name, action, options.bound_parameters) for name, action in named.items()}
+    return Offer(choices, may_reply, withheld, options.bound_parameters, shortlist)
 
 
 def _enabled(built_in: list[CustomAction], options: Options) -> list[CustomAction]:
