@@ -17,7 +17,7 @@ from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.config import DEFAULT_FILE, load_config
 from turnstep.steps.settings import read_settings
 from turnstep.worker import read_agent
-from turnstep.workflows.program import Offer, Program
+from turnstep.workflows.program import Program, ReadyTool
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Subject:
         return _actions(self.agent)
 
     @property
-    def offers(self) -> list[Offer]:
+    def offers(self) -> list[ReadyTool]:
         return [offer for ready in self.program.topics.values() for offer in ready.offers]
 
 
@@ -127,7 +127,7 @@ class Names:
         self.outputs.setdefault(name, {}).update({output.name: output.type for output in action.outputs})
 
 
-def _parameters(offer: Offer, program: Program) -> Iterator[tuple[str, str]]:
+def _parameters(offer: ReadyTool, program: Program) -> Iterator[tuple[str, str]]:
     if isinstance(offer.tool.does, SetVariables):
         yield from ((name, program.variables[name].type) for name in offer.tool.does.asked)
     elif offer.action and offer.action.inputs is not None:
