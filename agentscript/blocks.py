@@ -10,7 +10,7 @@ from turnstep.agentscript.diagnostics import Report, quote
 from turnstep.agentscript.fields import Fields, body_of, by_key, declared, entries, value_of
 from turnstep.agentscript.procedures import procedure
 from turnstep.agentscript.scope import TOPIC_PREFIXES, Scope
-from turnstep.schemas.agent import DEFAULT_ERROR, Agent, ConnectedAgent, Topic
+from turnstep.schemas.agent import DEFAULT_ERROR, Agent, ConnectedAgent, Input, Output, Topic
 
 _SINGLE = ("system", "config", "variables", "knowledge", "model_config", "language", "access", "context")
 _NAMED = (*TOPIC_PREFIXES, "connection", "modality")
@@ -21,6 +21,8 @@ _NOT_BLOCKS = {
     "subagents": "each topic has a block of its own, as in `subagent orders:`",
 }
 _CLASSIFIER = "sfdc_ai__DefaultEinsteinHyperClassifier"
+# Each use of a `knowledge` field is a copy of it.
+_KNOWLEDGE_CHARACTERS = 2048
 _RESET = "reset_to_initial_node"
 _CONFIG_READ = ("developer_name", "agent_name", "runtime", f"additional_parameter__{_RESET}")
 _CONFIG_IGNORED = (
@@ -53,7 +55,7 @@ def agent(lines: Sequence[s.Line], default_name: str, report: Report) -> Agent |
     variables = [declarations.variable(entry, scope) for entry in declared(top.body("variables"), "variable", report)]
     scope = replace(scope, variables={variable.name: variable for variable in variables})
     external = {name: _connected(block, scope) for name, block in nodes.items() if name not in topic_blocks}
-    scope = replace(scope, connected={name: declaration for name, (declaration, _) in external.items()})
+    scope = replace(scope, connected={name: _types(declaration.inputs) for name, (declaration, _) in external.items()})
     connected = [
         declaration.model_copy(update={"after_response": procedure(after, replace(scope, ran=""), "logic")})
         for declaration, after in external.values()
@@ -71,7 +73,7 @@ def agent(lines: Sequence[s.Line], default_name: str, report: Report) -> Agent |
     instructions = scope.template(system.value("instructions"))
     welcome, error = (scope.template(messages.value(key)) for key in ("welcome", "error"))
     escalations = [
-        scope.template(value_of(line, report))
+        scope.template(value_of(line, report), lenient=True)
         for block in blocks
         for line in block.body
         if block.key == "connection" and isinstance(line, s.Entry) and line.key == "escalation_message"
@@ -145,6 +147,10 @@ def _knowledge(lines: Sequence[s.Line], scope: Scope) -> dict[str, Any]:
                 scope.report.error(value.at, "wrong-value", "a `knowledge` field is a string, a number or a boolean")
             case _ if value:
                 values[entry.key] = declarations.literal(value, scope)
+        if len(str(values.get(entry.key))) > _KNOWLEDGE_CHARACTERS:
+            message = f"a `knowledge` field may have {_KNOWLEDGE_CHARACTERS} characters; put this text in a variable"
+            scope.report.error(entry.at, "limit", message)
+            values[entry.key] = None
     return values
 
 
@@ -173,15 +179,16 @@ def _topic(block: s.Entry, scope: Scope) -> Topic:
     system = Fields(fields.body("system"), "a topic's `system`", report, ("instructions",), _SYSTEM_IGNORED)
     model = Fields(fields.body("model_config"), "`model_config`", report, ("model",), ("params",)).text("model")
 
-    actions = [declarations.action(entry, scope) for entry in declared(fields.body("actions"), "action", report)]
+    defined = by_key(entries(fields.body("actions"), "`actions`", report), report)
+    actions = [declarations.action(entry, scope) for entry in defined.values()]
     offered = by_key(entries(reasoning.body("actions"), "`reasoning.actions`", report), report)
     scope = replace(
         scope,
         actions={action.name: action for action in actions},
         tools={name: tools.target_of(entry) for name, entry in offered.items()},
         parameters={
-            **{(action.name, "inputs"): {one.name: one.type for one in action.inputs or []} for action in actions},
-            **{(action.name, "outputs"): {one.name: one.type for one in action.outputs} for action in actions},
+            **{(action.name, "inputs"): _types(action.inputs) for action in actions},
+            **{(action.name, "outputs"): _types(action.outputs) for action in actions},
         },
     )
     return Topic(
@@ -197,3 +204,7 @@ def _topic(block: s.Entry, scope: Scope) -> Topic:
         router=(model or "").removeprefix("model://") == _CLASSIFIER,
         hosted=fields.text("schema"),
     )
+
+
+def _types(parameters: Sequence[Input | Output] | None) -> dict[str, str]:
+    return {parameter.name: parameter.type for parameter in parameters or []}

@@ -11,12 +11,6 @@ from turnstep.schemas.limits import SCRIPT_NESTING
 
 _ESCAPES = {'"': '"', "'": "'", "\\": "\\", "n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 _NUMBER_CHARACTERS = 64
-_LAYOUT = {
-    "newline": "the end of the line",
-    "end": "the end of the line",
-    "indent": "an indented line",
-    "template": "a template",
-}
 _HABITS = {
     "&&": "write `and` instead of `&&`",
     "||": "write `or` instead of `||`",
@@ -100,7 +94,7 @@ class Cursor:
         kind, text, at, _ = self.token
         if kind == "stray" and (cause := _explain(text)):
             return Mistake(at, cause)
-        found = _LAYOUT.get(kind) or (f"`{text}`" if len(text) < 40 else quote(text, 40))
+        found = (f"`{text}`" if len(text) < 40 else quote(text, 40)) if text else "the end of the line"
         habit = _HABITS.get("in" if (text, self.ahead.text) == ("not", "in") else text)
         return Mistake(at, f"expected {wanted}, found {found}" + (f"; {habit}" if habit else ""))
 

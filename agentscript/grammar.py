@@ -51,13 +51,13 @@ def parse(report: Report) -> list[s.Line]:
     return _Lines(report).block()
 
 
-def pieces(line: s.TextLine) -> Iterator[str | tuple[str, s.Value | Mistake]]:
+def pieces(line: s.TextLine, depth: int) -> Iterator[str | tuple[str, s.Value | Mistake]]:
     """Split one line of a template into its text and, for each `{! }`, the markup and what it holds."""
     done = 0
     while (start := line.text.find("{!", done)) >= 0:
         yield line.text[done:start]
         row, column = line.at
-        parser = _Expressions(lexer.interpolation(line, start + 2), (row, column + len(line.text)))
+        parser = _Expressions(lexer.interpolation(line, start + 2), (row, column + len(line.text)), depth)
         value: s.Value | Mistake
         try:
             value = parser.whole_expression()
@@ -65,7 +65,7 @@ def pieces(line: s.TextLine) -> Iterator[str | tuple[str, s.Value | Mistake]]:
                 raise parser.unexpected("the `}` that closes `{!` on the same line")
         except Mistake as mistake:
             value = mistake
-            while parser.token.text not in ("}", ""):
+            while parser.token.kind != "end":
                 parser.take()
         done = parser.token.at[1] - column + 1
         yield line.text[start:done], value
@@ -95,15 +95,17 @@ class _Expressions(Cursor):
         return value
 
     def operation(self, loosest: int) -> s.Value:
-        value = self.operand()
+        value, depth = self.operand(), self.depth
         while (level := PRECEDENCE.get(self.token.text, 0)) >= loosest:
             value = s.Infix(value.at, [], [value])
-            self.descend()
+            # The outermost run shares a level with the brackets around it, as a reader would count.
+            if loosest > 1:
+                self.descend()
             while PRECEDENCE.get(self.token.text) == level:
                 operator = self.take().text
                 value.operators.append("is not" if operator == "is" and self.skip("not") else operator)
                 value.operands.append(self.operation(level + 1))
-            self.depth -= 1
+            self.depth = depth
         return value
 
     def operand(self) -> s.Value:
@@ -201,10 +203,12 @@ class _Lines(_Expressions):
         return lines
 
     def indented(self, lines: list[s.Line], owner: s.Line | None, sound: bool) -> None:
-        at = self.take().at
+        at, depth = self.take().at, self.depth
+        # An `if` and its branch are two levels of the agent's tree, which has to fit a JSON encoder's depth.
+        self.depth += isinstance(owner, s.Arm)
         self.descend()
         body = self.block()
-        self.depth -= 1
+        self.depth = depth
         self.take()
         match owner:
             case s.Entry(value=s.Scalar()) | s.Command(verb="transition"):
@@ -227,7 +231,7 @@ class _Lines(_Expressions):
             self.statement(lines)
         elif kind == "name" and self.ahead.kind in ("name", "stray", "string") and text not in _CONSTANTS:
             self.entry(lines)
-        elif text == "-" and self.ahead.at != (at[0], at[1] + 1):
+        elif text == "-" and (self.ahead.kind == "newline" or self.ahead.at != (at[0], at[1] + 1)):
             lines.append(bullet := s.Bullet(self.take().at, []))
             self.descend()
             if self.token.kind != "newline":

@@ -83,11 +83,13 @@ def tokens(lines: Sequence[str], report: Report) -> Iterator[Token]:
 
 
 def interpolation(line: TextLine, start: int) -> Iterator[Token]:
-    """The tokens from `start`, which is just after a `{!`, to the end of the line."""
+    """The tokens from `start`, which is just after a `{!`, to the `}` that closes it, which is of kind `end`."""
     row, column = line.at
-    while match := _TOKEN.match(line.text, start):
+    braces = 1
+    while braces and (match := _TOKEN.match(line.text, start)):
         kind, start = match.lastgroup or "", match.end()
-        yield Token(kind, match[kind], (row, column + match.start(kind)))
+        braces += (match[kind] == "{") - (match[kind] == "}")
+        yield Token(kind if braces else "end", match[kind], (row, column + match.start(kind)))
 
 
 def _continues(line: str, indent: int, previous: str) -> bool:

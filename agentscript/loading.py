@@ -12,7 +12,7 @@ from turnstep.schemas.agent import Agent
 from turnstep.schemas.limits import MIB, SCRIPT_BYTES, SCRIPT_NESTING
 
 _TOO_LARGE = f"the script is over the size limit of {SCRIPT_BYTES // MIB} MiB; split it into connected agents"
-_TOO_DEEP = f"this is past the limit of {SCRIPT_NESTING} levels of nesting; flatten it, or use a variable for a part"
+_TOO_DEEP = f"this is past the limit of {SCRIPT_NESTING} levels of nesting, where an `if` counts as two; flatten it"
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def parse(text: str, file: str = "script.agent") -> Script:
         try:
             tree = grammar.parse(report)
             if agent := blocks.agent(tree, Path(file).stem.encode(errors="replace").decode(), report):
-                for at, message in salesforce.objections(tree, agent):
-                    report.warn(at, "platform-rule", message)
+                for place, message in salesforce.objections(tree, agent):
+                    report.warn(place, "platform-rule", message)
         except TooDeep as error:
             report.error(error.at, "limit", _TOO_DEEP)
     return Script(agent, sorted(report.diagnostics, key=lambda found: (found.line, found.column)), lines)

@@ -26,6 +26,12 @@ _ELSEWHERE = {
 def procedure(entry: s.Entry | None, scope: Scope, place: Place) -> list[Statement]:
     if entry is None:
         return []
+    match entry.body:
+        case [s.Entry(key="instructions") as wrapper] if place == "logic" and not entry.value:
+            scope.report.warn(
+                wrapper.at, "nonstandard", f"statements go directly under `{entry.key}`; remove this line"
+            )
+            entry = wrapper
     first = [s.Bare(entry.value.at, entry.value)] if entry.value else []
     return statements([*first, *entry.body], scope, place)
 
@@ -194,6 +200,7 @@ def _statement(line: s.Line, scope: Scope, place: Place) -> Statement | None:
 def _if(arms: Sequence[s.Arm], scope: Scope, place: Place) -> If:
     if arms[0].continues:
         scope.report.error(arms[0].at, "syntax", "this `else` follows no `if`; align it with its `if`")
+    scope = replace(scope, depth=scope.depth + 2)
     branches, otherwise = [], []
     for arm in arms:
         if not arm.body and not isinstance(arm.condition, s.Invalid):
@@ -211,7 +218,8 @@ def _run(line: s.Command, scope: Scope, place: Place) -> Run:
     callbacks = [inner for inner in line.body if not isinstance(inner, s.With)]
     kept = (s.Command, s.Arm, s.Bare) if place == "instructions" else (s.Command, s.Arm)
     warn_dropped((inner for inner in callbacks if isinstance(inner, kept)), "under `run`", scope)
-    return Run(at=line.at, action=action, bound=bound, then=statements(callbacks, replace(scope, ran=action), place))
+    then = statements(callbacks, replace(scope, ran=action, depth=scope.depth + 1), place)
+    return Run(at=line.at, action=action, bound=bound, then=then)
 
 
 def _collect(line: s.Command, scope: Scope, place: Place) -> Collect:

@@ -35,7 +35,8 @@ class Scope:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     knowledge: Mapping[str, Any] = field(default_factory=dict)
     topics: Collection[str] = ()
-    connected: Mapping[str, Action] = field(default_factory=dict)
+    connected: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The types of each connected agent's inputs, by name."""
     topic: str = ""
     actions: Mapping[str, Action] = field(default_factory=dict)
     tools: Mapping[str, s.Value | None] = field(default_factory=dict)
@@ -45,6 +46,8 @@ class Scope:
     ran: str | None = None
     """The action whose callbacks these are."""
     in_template: bool = False
+    depth: int = 3
+    """How many blocks are open. They count towards the nesting of an expression in a template."""
 
     def expression(self, node: s.Value) -> e.Expression:
         match node:
@@ -88,13 +91,14 @@ class Scope:
                 self.report.error(node.at, "misplaced", "a template is not a value here; write a quoted string")
         return _NOTHING
 
-    def template(self, node: s.Value | None) -> e.Template:
-        """Text for a model or a user. In a quoted string, a `{! }` that makes no sense is left as it is."""
+    def template(self, node: s.Value | None, *, lenient: bool = False) -> e.Template:
+        """Text for a model or a user. In a quoted string, or if `lenient`, a `{! }` that makes no sense stays text."""
         match node:
             case s.Text(lines=lines):
                 pass
             case s.Scalar(value=str() as text):
                 lines = [s.TextLine((node.at[0], node.at[1] + 1), line) for line in text.split("\n")]
+                lenient = True
             case None | s.Invalid() | s.Scalar(value=None):
                 return ""
             case _:
@@ -104,8 +108,8 @@ class Scope:
         words: list[str] = []
         for number, line in enumerate(lines):
             words.append("\n" if number else "")
-            for piece in grammar.pieces(line):
-                part = piece if isinstance(piece, str) else self._interpolate(*piece, isinstance(node, s.Scalar))
+            for piece in grammar.pieces(line, self.depth):
+                part = piece if isinstance(piece, str) else self._interpolate(*piece, lenient)
                 if isinstance(part, str):
                     words.append(part)
                 else:
@@ -113,7 +117,7 @@ class Scope:
                     words = []
         return [part for part in (*parts, "".join(words)) if part != ""] if parts else "".join(words)
 
-    def _interpolate(self, markup: str, value: s.Value | Mistake, quoted: bool) -> str | e.Expression:
+    def _interpolate(self, markup: str, value: s.Value | Mistake, lenient: bool) -> str | e.Expression:
         found = self.report.diagnostics
         before = len(found)
         result: str | e.Expression = markup
@@ -121,7 +125,7 @@ class Scope:
             self.report.error(value.at, "syntax", value.message)
         else:
             result = replace(self, in_template=True).expression(value)
-        if quoted and (errors := [problem for problem in found[before:] if problem.severity == "error"]):
+        if lenient and (errors := [problem for problem in found[before:] if problem.severity == "error"]):
             message = f"this `{{! }}` stays as plain text: {errors[0].message}"
             found[before:] = [replace(errors[0], severity="warning", code="unexpanded", message=message)]
             return markup
@@ -145,9 +149,10 @@ class Scope:
                     self.report.unknown(at, "knowledge field", name or "", self.knowledge)
                 return e.Constant(value=self.knowledge.get(name or ""))
             case "actions" if self.in_template and name:
-                if name not in self.tools and name not in self.actions:
+                # The global instructions serve every topic, so they can name any topic's action.
+                if self.topic and name not in self.tools and name not in self.actions:
                     known = self.tools or self.actions
-                    self.report.unknown(at, "action", name, known, f" in topic {quote(self.topic)}" * bool(self.topic))
+                    self.report.unknown(at, "action", name, known, f" in topic {quote(self.topic)}")
                 return e.Constant(value=name)
             case other if other in _NOT_VALUES:
                 self.report.error(namespace.at, "misplaced", f"`@{other}` is not a value; {_NOT_VALUES[other]}")

@@ -43,8 +43,7 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
             bound, asked = procedures.bindings(clauses, action, scope, by_model=True)
             does, then = UseAction(action=action, bound=bound, asked=asked), _callbacks(rest, action, scope)
         case (prefix, name) if prefix in TOPIC_PREFIXES and name in scope.connected:
-            inputs = {field.name: field.type for field in scope.connected[name].inputs or []}
-            inner = replace(scope, parameters={(name, "inputs"): inputs})
+            inner = replace(scope, parameters={(name, "inputs"): scope.connected[name]})
             bound, asked = procedures.bindings(clauses, name, inner, by_model=True)
             does, then = Delegate(to=name, bound=bound, asked=asked), _callbacks(rest, "", scope)
         case (prefix, _) if prefix in TOPIC_PREFIXES and target:

@@ -12,6 +12,8 @@ from turnstep.schemas.tools import Gate
 
 _ALIKE = 0.75
 """The share of their terms that two descriptions have in common."""
+_COMPARED = 2000
+"""How many characters of a description count. Many tools can inherit one long description."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def check(choices: Sequence[Choice], where: str) -> Iterator[Finding]:
     """One finding for each choice that reads like an earlier one."""
     seen: list[tuple[Choice, frozenset[str]]] = []
     for choice in choices:
-        ours = terms(choice.description)
+        ours = terms(choice.description[:_COMPARED])
         # No more than this are ever offered at once, and the bound keeps the check linear.
         for other, theirs in seen[-ACTIONS_OFFERED:]:
             shared = len(ours & theirs)

@@ -59,6 +59,8 @@ def check_python(reference: str, folder: Path, catalog: Catalog | None) -> Itera
         yield Checked(reference, diagnostics(bindings.check(own), reference))
     for name, agent in agents.items():
         file = f"{reference}:{name}" if name else reference
-        yield Checked(file, diagnostics(findings(agent, catalog), file), agent)
+        # With no configuration to say otherwise, the actions beside an agent are the ones that it means.
+        found_in = findings(agent, catalog or (own if functions else None))
+        yield Checked(file, diagnostics(found_in, file), agent)
     if not functions and not agents:
         yield failed(reference, "unreadable", "this holds no Agent, and no function marked with @action")

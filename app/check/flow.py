@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from turnstep.agentscript.diagnostics import quote
 from turnstep.app.check.findings import Finding
-from turnstep.schemas.agent import Agent, Topic
+from turnstep.schemas.agent import Agent, ConnectedAgent, Topic
 from turnstep.schemas.expressions import Reference
 from turnstep.schemas.frozen import Frozen
 from turnstep.schemas.names import suggestion
@@ -37,7 +37,8 @@ def _unreachable(agent: Agent) -> Iterator[Finding]:
         found = {move.to for move in moves.get(frontier.pop(), ()) if isinstance(move, Transition | Delegate)}
         frontier += found - reached
         reached |= found
-    for place in (*agent.topics, *agent.connected):
+    places: list[Topic | ConnectedAgent] = [*agent.topics, *agent.connected]
+    for place in places:
         if place.name not in reached:
             message = f"nothing leads from {quote(agent.start)} to {quote(place.name)}; add a transition, or remove it"
             yield Finding(place.at, "unreachable-topic", message)

@@ -13,7 +13,8 @@ from turnstep.schemas.tools import Delegate
 def mermaid(agent: Agent) -> str:
     """Thick arrows are transitions, dotted ones come back, and plain lines lead to tools."""
     # Ids are made up, since a name such as `end` is a keyword in Mermaid.
-    ids = {place.name: f"t{number}" for number, place in enumerate((*agent.topics, *agent.connected))}
+    names = [topic.name for topic in agent.topics] + [place.name for place in agent.connected]
+    ids = {name: f"t{number}" for number, name in enumerate(names)}
     lines = [f"{ids[topic.name]}[{_label(topic.name)}]" for topic in agent.topics]
     lines += [f"{ids[place.name]}[[{_label(place.name)}]]" for place in agent.connected]
     if agent.start is None:

@@ -62,8 +62,8 @@ def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Ite
                 inherited = described[name]
                 if tool.name != name:
                     yield from wording.check_name("tool", tool.name, tool.at)
-            case Transition(to=leads_to) | Delegate(to=leads_to):
-                inherited, limit = places[leads_to], wording.TOPIC_SENTENCES
+            case Transition(to=to) | Delegate(to=to):
+                inherited, leads_to, limit = places[to], to, wording.TOPIC_SENTENCES
         if tool.description or tool.does.kind == "set_variables":
             found = wording.check_description("tool", tool.name, tool.description, tool.at, limit)
             # "End the session" is all that there is to say of such a tool.
