@@ -38,15 +38,21 @@ from turnstep.steps.config import ConfigError, load_config
 from turnstep.steps.process import lifecycle, logs, requirements
 from turnstep.steps.selection import Selector
 from turnstep.steps.settings import Settings, read_settings
+from turnstep.steps.telemetry.exporting import start_exporting
+from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
 
 __all__ = ["TurnstepPlugin"]
 
 logger = logging.getLogger("turnstep.worker")
 
-# After a crash, a workflow's next task waits this long for the dead worker before any other may take it.
-STICKY_TIMEOUT = timedelta(seconds=1)
-_SDK_STICKY_TIMEOUT = timedelta(seconds=10)
+# Worker options, each with the SDK's default and what replaces it. A value that the user chose is kept.
+_RECOVERY = {
+    # After a crash, a workflow's next task waits this long for the dead worker before any other may take it.
+    "sticky_queue_schedule_to_start_timeout": (timedelta(seconds=10), timedelta(seconds=1)),
+    # The SDK holds a heartbeat back for 80% of its time-out, so a worker that stalls for a second would seem dead.
+    "max_heartbeat_throttle_interval": (timedelta(seconds=60), timedelta(seconds=1)),
+}
 
 
 class TurnstepPlugin(SimplePlugin):
@@ -73,24 +79,30 @@ class TurnstepPlugin(SimplePlugin):
         settings: Settings | None = None,
         simulate: Callable[[Call], Any] | None = None,
     ) -> None:
-        super().__init__("turnstep", data_converter=_amend_converter, workflow_runner=_pass_through)
+        super().__init__(
+            "turnstep", data_converter=_amend_converter, interceptors=[ClientTracing()], workflow_runner=_pass_through
+        )
         self._modules, self._bindings, self._simulate = modules, bindings, simulate
         self._given_agents, self._given_config, self._given_settings = agents, config, settings
         self._workers = 0
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
+        for option, (usual, ours) in _RECOVERY.items():
+            if config.get(option) == usual:
+                config[option] = ours  # type: ignore[literal-required]
+        # It comes last, so that a turn's context wins over one that the user's own tracing interceptor sets.
+        config["interceptors"] = [*config.get("interceptors", []), WorkerTracing(Conversation)]
         config["activities"] = [*config.get("activities", []), self._selector.activity]
         if config.get("task_queue") == self._settings.selection_task_queue != self._settings.task_queue:
             return config
         config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load]
         if self._declared_agents:  # without agents, the name stays free for the user's own
             config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
-        if config.get("sticky_queue_schedule_to_start_timeout") == _SDK_STICKY_TIMEOUT:
-            config["sticky_queue_schedule_to_start_timeout"] = STICKY_TIMEOUT
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:  # noqa: A002
+        start_exporting()  # No sooner, so that the host has had its chance to set providers.
         self._workers += 1
         try:
             async with self._registry:
@@ -188,6 +200,7 @@ def main() -> None:
         plugin = TurnstepPlugin(settings=settings)
         agents = plugin._agents  # A bad script is reported now, not once Temporal is up.
         names = [agent.name for agent in plugin._declared_agents]
+        start_exporting()
         asyncio.run(lifecycle.run(settings, partial(connect, plugin), partial(_report, agents, names)))
     except (ConfigError, InvalidAgent, agentscript.ScriptError) as error:
         logger.error("%s", error)

@@ -38,6 +38,7 @@ from turnstep.steps.bindings.workflow import payload_of
 from turnstep.steps.config import Place, Variables
 from turnstep.steps.heartbeat import heartbeating
 from turnstep.steps.parameters import InvalidParameters, InvalidSchema, check, compiled
+from turnstep.steps.telemetry.observers import observe_attempt
 
 logger = logging.getLogger(__name__)
 
@@ -153,7 +154,7 @@ class Registry:
         try:
             runner = self._runner(attempt.call)
             repeatable = bool(runner.terms.repeatable)
-            return compact(await execute(runner, attempt))
+            return compact(await observe_attempt(runner.kind, attempt, execute(runner, attempt)))
         except (Exception, SystemExit) as error:  # `sys.exit` in an action must not stop the worker
             raise self._report(error, attempt.call, repeatable=repeatable) from None
 

@@ -19,10 +19,12 @@ from tenacity import (
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
+from turnstep.steps.models.pace import Pace
 from turnstep.steps.models.question import Answer, Reader, text_of
 from turnstep.steps.models.quirks import QUIRKS, usual_quirks
 from turnstep.steps.models.reading import parsed
 from turnstep.steps.settings import Settings
+from turnstep.steps.telemetry.observers import model_call
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class Provider:
         self.url = settings.base_url or OPENAI_URL
         self._key = settings.api_key.get_secret_value() if settings.api_key else ""
         self._timeout = settings.model_timeout_seconds
+        self._pace = Pace(settings.model_calls_per_second)
         self._quirks: LRUCache[str, frozenset[Fault]] = LRUCache(256)
         self._client = openai.AsyncOpenAI(
             base_url=self.url,
@@ -63,7 +66,7 @@ class Provider:
             body = QUIRKS[quirk](body)
         while True:
             try:
-                answer = await self._with_retries(path, text_of(body), read)
+                answer = await self._with_retries(path, body, read)
             except ProviderError as error:
                 if error.fault not in QUIRKS or (adapted := QUIRKS[error.fault](body)) == body:
                     raise
@@ -76,12 +79,17 @@ class Provider:
     async def aclose(self) -> None:
         await self._client.close()
 
-    async def _with_retries(self, path: str, prompt: str, read: Reader) -> Answer:
+    async def _with_retries(self, path: str, body: Json, read: Reader) -> Answer:
         # A positive list: tenacity would otherwise retry a cancellation too.
         retrying = AsyncRetrying(
             retry=retry_if_exception(_passes_quickly), stop=stop_after_attempt(TRIES), wait=_wait, reraise=True
         )
-        return await retrying(self._call, path, prompt, read)
+        return await retrying(self._observed_call, path, body, read)
+
+    async def _observed_call(self, path: str, body: Json, read: Reader) -> Answer:
+        await self._pace.wait()
+        with model_call(self.url, body, read) as read_and_record:
+            return await self._call(path, text_of(body), read_and_record)
 
     async def _call(self, path: str, prompt: str, read: Reader) -> Answer:
         """One call of the model."""

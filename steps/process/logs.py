@@ -10,6 +10,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.settings import Settings
+from turnstep.steps.telemetry.observers import conversation_id
 
 # Below warnings, these log each request: its URL, which may hold a secret or a parameter, or its whole body.
 _TALKATIVE = ("httpx", "httpx2", "httpcore", "httpcore2", "openai", "mcp")
@@ -49,11 +50,11 @@ class JsonFormatter(logging.Formatter):
 
 
 def _whereabouts() -> Json:
-    """A conversation's id is its workflow's."""
+    """A conversation's id is its workflow's, unless a user's own workflow has given another."""
     if activity.in_activity():
         info = activity.info()
         where = {"activity": info.activity_type, "attempt": info.attempt}
-        return {"conversation_id": info.workflow_id, "run_id": info.workflow_run_id, **where}
+        return {"conversation_id": conversation_id.get() or info.workflow_id, "run_id": info.workflow_run_id, **where}
     if workflow.in_workflow():
         return {"conversation_id": workflow.info().workflow_id, "run_id": workflow.info().run_id}
     return {}

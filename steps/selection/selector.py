@@ -22,6 +22,7 @@ from turnstep.steps.selection.offer import Registry
 from turnstep.steps.selection.request import validated
 from turnstep.steps.selection.variants import Variants
 from turnstep.steps.settings import Settings
+from turnstep.steps.telemetry.observers import observe_selection
 
 # What is left of a payload for the prompt, beside a long answer.
 PROMPT_BYTES = limits.PAYLOAD_BYTES - 128 * limits.KIB
@@ -43,6 +44,9 @@ class Selector:
 
     async def select(self, request: SelectionRequest) -> Selection:
         """Raises `InvalidRequest`, `InvalidSelection`, `ModelRejected` or `ModelUnavailable`."""
+        return await observe_selection(request, self._select(request))
+
+    async def _select(self, request: SelectionRequest) -> Selection:
         async with heartbeating():
             inquiry, prompt = self._prepared(request)
             variant, cached = await self._variant(inquiry, prompt)
