@@ -10,6 +10,7 @@ from turnstep.schemas.trace import Selected
 from turnstep.workflows import variables
 from turnstep.workflows.effects import Effects
 from turnstep.workflows.evaluate import EvaluationError, evaluate, render
+from turnstep.workflows.procedure import located
 from turnstep.workflows.program import Program, ReadyTool, ReadyTopic
 from turnstep.workflows.report import INSTRUCTIONS_BYTES, Report, clip, clip_each
 
@@ -24,7 +25,8 @@ class Chooser:
     async def choose(self, ready: ReadyTopic, prompt: str) -> tuple[Selection, ReadyTool | None]:
         """The model's selection and, unless it is a reply, the tool that it names."""
         topic = ready.topic
-        system = render(topic.system or self.program.agent.instructions, variables.scope(self.memory))
+        with located(topic, f'system instructions in "{topic.name}"'):
+            system = render(topic.system or self.program.agent.instructions, variables.scope(self.memory))
         instructions = "\n\n".join(filter(None, [system, prompt]))
         withheld = {offer.tool.name: reason for offer in ready.offers if (reason := self._closed_gate(offer))}
         offers = {offer.tool.name: offer for offer in ready.offers if offer.tool.name not in withheld}

@@ -1,10 +1,12 @@
 """Running statements."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 from turnstep.schemas.events import ActionEvent
-from turnstep.schemas.statements import Collect, If, Instruct, Run, Set, Statement, Transition
+from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition
 from turnstep.schemas.trace import Changed
 from turnstep.workflows import collect, variables
 from turnstep.workflows.caller import Caller, arguments
@@ -12,6 +14,15 @@ from turnstep.workflows.effects import TurnFailed
 from turnstep.workflows.evaluate import EvaluationError, Scope, evaluate, render
 from turnstep.workflows.program import ReadyTopic
 from turnstep.workflows.report import clip
+
+
+@contextmanager
+def located(place: Placed, what: str = "") -> Iterator[None]:
+    """Fail the turn on a mistake of the script's, and say where it is."""
+    try:
+        yield
+    except (EvaluationError, variables.InvalidVariables) as error:
+        raise TurnFailed(": ".join(filter(None, [place.at and f"line {place.at[0]}", what, str(error)]))) from None
 
 
 @dataclass
@@ -39,10 +50,8 @@ class Procedure:
         for statement in statements:
             if self.moved and not self.in_tool:
                 break
-            try:
+            with located(statement):
                 await self._execute(statement)
-            except (EvaluationError, variables.InvalidVariables) as error:
-                raise TurnFailed(f"line {statement.at[0]}: {error}" if statement.at else str(error)) from None
         return self.moved
 
     def assign(self, variable: str, value: Any) -> None:
@@ -95,6 +104,7 @@ class Procedure:
         """The prompt that the statements built, with the question for a missing variable if `ask`."""
         pieces = list(self.prompt)
         if ask and self.missing and self.ready:
-            message = render(self.missing.message, self.scope)
+            with located(self.missing):
+                message = render(self.missing.message, self.scope)
             pieces.insert(self.missing_at, collect.question(self.missing.variable, message, self.ready.topic.name))
         return "\n".join(filter(None, pieces))

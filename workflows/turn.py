@@ -25,7 +25,7 @@ from turnstep.workflows.caller import Caller, arguments
 from turnstep.workflows.chooser import Chooser
 from turnstep.workflows.effects import Effects, Superseded, TurnFailed
 from turnstep.workflows.evaluate import EvaluationError, render, show
-from turnstep.workflows.procedure import Procedure
+from turnstep.workflows.procedure import Procedure, located
 from turnstep.workflows.program import Program, ReadyTool, ReadyTopic
 from turnstep.workflows.report import REPLIES_BYTES, Report, clip
 
@@ -104,8 +104,9 @@ class Turn:
             if offer is None:
                 say(AgentMessage(text=selection.text, opaque=selection.opaque))
                 return await Procedure(self.caller, ready).run(ready.topic.after)
-            if moved := await self.use(ready, offer, selection):
-                return moved
+            with located(offer.tool, f'tool "{offer.tool.name}"'):
+                if moved := await self.use(ready, offer, selection):
+                    return moved
 
     async def use(self, ready: ReadyTopic, offer: ReadyTool, selection: Selection) -> str | None:
         """Run a tool and its callbacks, and tell the model the result. Return where to go next, if anywhere."""
@@ -167,7 +168,8 @@ class Turn:
     async def hand_over(self, agent: ConnectedAgent, say: Say) -> str | None:
         """Let a connected agent answer the user."""
         after = Procedure(self.caller, None)
-        outcome = await self.caller.call(agent, agent.name, arguments(agent, {}, after.scope, {}))
+        with located(agent, f'connected agent "{agent.name}"'):
+            outcome = await self.caller.call(agent, agent.name, arguments(agent, {}, after.scope, {}))
         if outcome.failure:
             raise TurnFailed(f'connected agent "{agent.name}" failed: {outcome.failure.message}')
         after.outputs = result = outcome.result

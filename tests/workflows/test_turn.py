@@ -369,3 +369,52 @@ async def test_variables_past_their_limit_fail_the_turn_and_keep_their_values():
     report = await stage.turn(pick("go"), pick("capture_form_fields", way="x" * limits.VARIABLES_BYTES))
     assert (report.replies, stage.memory.variables["way"]) == ([ERROR], None)
     assert "over the limit" in report.error
+
+
+MISTAKES = """
+    variables:
+      box: mutable object
+      name: mutable string
+    start_agent door:
+      description: "Door"
+      actions:
+        find:
+          target: "flow://Find"
+          inputs:
+            key: string
+      reasoning:
+        actions:
+          look: @actions.find
+            with key = @variables.box.key
+          to_system: @utils.transition to @subagent.spoken
+          to_form: @utils.transition to @subagent.form
+          to_remote: @utils.transition to @connected_subagent.remote
+    subagent spoken:
+      description: "Spoken"
+      system:
+        instructions: "Serve {!@variables.box.key}."
+    subagent form:
+      description: "Form"
+      reasoning:
+        instructions: ->
+          collect @variables.name
+            message: "Is it {!@variables.box.key}?"
+    connected_subagent remote:
+      target: "agent://Remote"
+      inputs:
+        key: string = @variables.box.key
+"""
+
+
+@pytest.mark.parametrize(
+    ("tool", "place"),
+    [
+        ("look", 'line 14: tool "look"'),
+        ("to_system", 'line 19: system instructions in "spoken"'),
+        ("to_form", "line 27"),
+        ("to_remote", 'line 29: connected agent "remote"'),
+    ],
+)
+async def test_an_expression_with_no_value_is_reported_with_its_place(tool, place):
+    report = await Stage(MISTAKES).turn(pick(tool))
+    assert (report.replies, report.error) == ([ERROR], f"{place}: None has no member 'key'")
