@@ -218,7 +218,9 @@ def _run(line: s.Command, scope: Scope, place: Place) -> Run:
     callbacks = [inner for inner in line.body if not isinstance(inner, s.With)]
     kept = (s.Command, s.Arm, s.Bare) if place == "instructions" else (s.Command, s.Arm)
     warn_dropped((inner for inner in callbacks if isinstance(inner, kept)), "under `run`", scope)
-    then = statements(callbacks, replace(scope, ran=action, depth=scope.depth + 1), place)
+    inner = replace(scope, ran=action, chained=set(), depth=scope.depth + 1)
+    then = statements(callbacks, inner, place)
+    scope.chained.update(inner.chained, [action])
     return Run(at=line.at, action=action, bound=bound, then=then)
 
 

@@ -45,6 +45,8 @@ class Scope:
     """The types of an action's `inputs` or `outputs`, by name."""
     ran: str | None = None
     """The action whose callbacks these are."""
+    chained: set[str] = field(default_factory=set)
+    """The actions that these callbacks have `run` so far. Their outputs stay readable after their blocks."""
     in_template: bool = False
     depth: int = 3
     """How many blocks are open. They count towards the nesting of an expression in a template."""
@@ -165,7 +167,9 @@ class Scope:
             message = "no action has just run here, so this is the latest result or None; `set` a variable from it"
             self.report.warn(at, "stray-outputs", message)
         elif name is not None and (known := self.parameters.get((self.ran, "outputs"))) and name not in known:
-            self.report.unknown(at, "output", name, known, f" of action {quote(self.ran)}")
+            others = (self.parameters.get((action, "outputs")) for action in self.chained)
+            if all(outputs and name not in outputs for outputs in others):
+                self.report.unknown(at, "output", name, known, f" of action {quote(self.ran)}")
 
     def _operation(self, node: s.Infix) -> e.Expression:
         operands = [self.expression(operand) for operand in node.operands]

@@ -85,7 +85,7 @@ def _gates(lines: Sequence[s.AvailableWhen], scope: Scope) -> list[Gate]:
 def _callbacks(lines: Sequence[s.Line], action: str, scope: Scope) -> list[Statement]:
     moves = (line for line in lines if isinstance(line, s.Command) and line.verb == "transition")
     procedures.warn_dropped(moves, "directly under a tool", scope)
-    return _sets_first(lines, replace(scope, ran=action))
+    return _sets_first(lines, replace(scope, ran=action, chained=set()))
 
 
 def _extras(clauses: Sequence[s.With], lines: Sequence[s.Line], what: str, scope: Scope) -> list[Statement]:

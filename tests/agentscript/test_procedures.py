@@ -88,6 +88,13 @@ def test_a_tools_own_sets_run_before_its_other_statements():
     )
 
 
+def test_a_chained_actions_outputs_can_be_read_after_its_block_and_not_before():
+    run, read = "  run @actions.log\n", "  if @outputs.entry:\n    set @variables.a = @outputs.found\n"
+    assert codes(with_tools(f"t: @actions.fetch\n{run}{read}"), "error") == []
+    assert codes(with_tools(f"t: @actions.fetch\n{read}{run}"), "error") == ["unknown-output"]
+    assert codes(with_tools(f"t: @actions.fetch\n{run}u: @actions.fetch\n{read}"), "error") == ["unknown-output"]
+
+
 def test_a_value_bound_in_set_variables_is_an_assignment():
     [tool] = main_topic(with_tools("t: @utils.setVariables\n  with a=1, b=...\n  set @variables.length = 1")).tools
     assert tool.does.asked == ["b"]
