@@ -8,9 +8,10 @@ from turnstep.schemas.events import Event
 from turnstep.schemas.failures import Failure
 from turnstep.schemas.frozen import Json, Record
 
-PLAN = "plan_action"
-ATTEMPT = "attempt_action"
-READ_RESULT = "read_action_result"
+# These share a worker with the user's own activities, so their names must not clash.
+PLAN = "turnstep_plan"
+ATTEMPT = "turnstep_action"
+READ_RESULT = "turnstep_read_result"
 SETBACK = "ActionFailed"
 
 

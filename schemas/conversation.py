@@ -31,7 +31,7 @@ class ConversationStart(Frozen):
 
 
 class Message(Frozen):
-    """The argument of the updates `send` and `reply`."""
+    """The argument of the updates `send` and `reply_as_person`."""
 
     text: str
 

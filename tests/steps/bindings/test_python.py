@@ -90,7 +90,7 @@ async def test_inputs_arrive_typed_and_bad_ones_are_refused_before_anything_runs
         for cause, outcome in zip(refused, await handle.result(), strict=True):
             assert outcome.failure.kind == "ask_user"
             assert cause in outcome.failure.message
-        assert b"attempt_action" not in await history_bytes(handle)
+        assert b"turnstep_action" not in await history_bytes(handle)
 
 
 async def test_every_attempt_knows_its_key_number_and_conversation(temporal):
