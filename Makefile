@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A strict editable install is one that mypy and editors can follow. It links each file, so a new file needs a new install.
 FILES := $(shell find agentscript app schemas steps testing workflows -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
-INSTALL := $(BIN)/python -m pip install --quiet --config-settings editable_mode=strict
+INSTALL := $(BIN)/python -m pip install -qq --config-settings editable_mode=strict
 
 .PHONY: demo test lint bench install
 
@@ -21,8 +21,9 @@ lint: install
 install: .venv/all-$(FILES)
 
 .venv/ready:
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "turnstep needs Python 3.11 or later; name one with PYTHON=")'
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install -qq 'pip>=25.1'
 	@touch $@
 
 .venv/demo-$(FILES): pyproject.toml | .venv/ready

@@ -1,5 +1,6 @@
 """How a command reaches Temporal and a model: by the user's settings, or through the local stack."""
 
+import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -33,6 +34,8 @@ class Connection:
 @asynccontextmanager
 async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
     """With a plugin, the command means to host a worker, and so needs a model too."""
+    # A turn reports its own failure, so the SDK's traceback for each failed attempt would only bury that.
+    logging.getLogger("temporalio.activity").addFilter(_is_no_failed_attempt)
     async with local_stack(model=plugin is not None) as stack:
         os.environ.update(stack.environment)
         try:
@@ -40,6 +43,10 @@ async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Conne
         except RuntimeError as error:
             raise CommandError(f"cannot reach Temporal; check TEMPORAL_ADDRESS ({error})") from None
         yield Connection(client, read_settings())
+
+
+def _is_no_failed_attempt(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith("Completing activity as failed")
 
 
 def config_for(script: Path, agent: str) -> Config:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from turnstep.testing import ScriptedModel, call, say
+from turnstep.testing import ScriptedModel, call, raw, say
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
 SCRIPT = """\
@@ -102,6 +102,12 @@ def test_a_conversation_is_resumed_and_traced_with_no_worker_left(turnstep, mode
 def test_a_mistake_gets_one_clear_message(turnstep, arguments, cause):
     done = turnstep(*arguments, status=1)
     assert cause in done.stderr and not done.stdout
+
+
+def test_a_wrong_key_is_reported_once_and_the_next_turn_works(turnstep, model):
+    model.script(raw(401, {"error": {"message": "Incorrect API key"}}), say("Hello."))
+    shown = turnstep("chat", "desk.agent", lines="hi\nhi\n").stdout
+    assert shown.count("Check OPENAI_API_KEY") == 1 and "Hello." in shown
 
 
 def test_init_writes_a_working_agent_and_overwrites_nothing(turnstep, model):
