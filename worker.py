@@ -42,7 +42,7 @@ from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
 
-__all__ = ["TurnstepPlugin"]
+__all__ = ["Settings", "TurnstepPlugin"]
 
 logger = logging.getLogger("turnstep.worker")
 

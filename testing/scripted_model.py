@@ -26,7 +26,7 @@ class ScriptedModel:
     `api` is the one that `settings` and `environment` choose.
 
         with ScriptedModel([call("get_order", order_id="ord_1"), say("It has shipped.")]) as model:
-            selector = Selector(model.settings)
+            plugin = TurnstepPlugin(settings=model.settings)
     """
 
     def __init__(self, answers: Iterable[Answer] | Callable[[Json], Answer] = (), *, api: Api = "chat") -> None:

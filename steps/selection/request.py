@@ -1,12 +1,12 @@
 """From what a caller sent to the options, instructions and history that it means."""
 
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from turnstep.schemas import limits, window
 from turnstep.schemas.events import Event, UserMessage
+from turnstep.schemas.names import suggestion
 from turnstep.schemas.selection import CustomAction, Options, SelectionRequest
 from turnstep.steps import templates
 from turnstep.steps.selection.errors import InvalidRequest
@@ -14,7 +14,7 @@ from turnstep.steps.selection.errors import InvalidRequest
 M = TypeVar("M", bound=BaseModel)
 
 FAULTS_REPORTED = 5
-_KEYS = [*SelectionRequest.model_fields, *Options.model_fields, *CustomAction.model_fields]
+_KEYS = {*SelectionRequest.model_fields, *Options.model_fields, *CustomAction.model_fields}
 
 
 def validated(model: type[M], value: Any, place: str) -> M:
@@ -26,10 +26,9 @@ def validated(model: type[M], value: Any, place: str) -> M:
             message = fault["msg"]
             if fault["type"] == "extra_forbidden":
                 key = str(fault["loc"][-1])
-                similar = get_close_matches(key, [known for known in _KEYS if known != key], n=1)
-                message = f'unknown key (did you mean "{similar[0]}"?)' if similar else "unknown key"
+                message = f"unknown key{suggestion(key, _KEYS - {key})}"
             faults.append(f"{'.'.join(map(str, (place, *fault['loc'])))[:300]}: {message}")
-        raise InvalidRequest("; ".join(faults)) from None
+        raise InvalidRequest("\n".join(faults)) from None
 
 
 def options_of(request: SelectionRequest) -> Options:

@@ -130,7 +130,7 @@ async def test_the_options_template_overrides_options(step):
 @pytest.mark.parametrize(
     ("details", "named"),
     [
-        ({"temprature": 1}, 'options.temprature: unknown key .did you mean "temperature"'),
+        ({"temprature": 1}, 'options.temprature: unknown key; did you mean "temperature"'),
         ({"cache_variants": -1}, "cache_variants"),
         ({"history": [{"kind": "note"}]}, "history.0"),
         ({"template": "{{ who }}"}, "content_template: 'who' is undefined"),
