@@ -19,6 +19,7 @@ from temporalio.client import (
     WorkflowFailureError,
     WorkflowUpdateFailedError,
     WorkflowUpdateHandle,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
     WorkflowUpdateStage,
 )
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
@@ -42,6 +43,18 @@ from turnstep.workflows.transcript import read_transcript
 
 Result = TypeVar("Result")
 ErrorKind = Literal["not_found", "ended", "invalid", "conflict"]
+
+# How a request ends when Temporal, or a proxy before it, goes away. Whether the request got through is not known.
+_INTERRUPTIONS = {
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.INTERNAL,
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.UNKNOWN,
+}
+# The SDK retries for up to 10 s within each try, so together they outlast an outage of about a minute.
+_TRIES = 10
+_PAUSE_SECONDS = 1.0
 
 
 class ConversationError(Exception):
@@ -151,9 +164,22 @@ class ConversationClient:
     async def _update(
         self, name: str, args: list[Any], result_type: type[Result], update_id: str | None = None, wait: bool = True
     ) -> Result:
-        """Send an update under one id until it is accepted, whatever run the conversation is in by then."""
+        """Send an update, and again under the same id whenever the connection to Temporal breaks."""
         _refuse_unsendable([args, self._start])
         options = {"args": args, "id": update_id or str(uuid.uuid4()), "result_type": result_type}
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                return await self._deliver(name, options, result_type, wait)
+            except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
+                # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
+                cause = error if isinstance(error, RPCError) else error.__cause__ or error
+                if not (tries_left and isinstance(cause, RPCError) and cause.status in _INTERRUPTIONS):
+                    raise cause from None
+            await asyncio.sleep(random.uniform(0, _PAUSE_SECONDS))
+        raise AssertionError("the last try returns or raises")
+
+    async def _deliver(self, name: str, options: Json, result_type: type[Result], wait: bool) -> Result:
+        """Offer an update until it is accepted, whatever run the conversation is in by then."""
         while True:
             try:
                 result: Result = await self._attempt(name, options, wait)
