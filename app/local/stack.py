@@ -29,7 +29,7 @@ class LocalStack:
 @contextlib.asynccontextmanager
 async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterator[LocalStack]:
     """Commands that run at once share the servers, which stop when the last of them ends, however it ends."""
-    temporal = temporal and not _has_temporal_address()
+    temporal = temporal and not has_temporal_address()
     model = model and not os.environ.get("TURNSTEP_MODEL")
     model_name = os.environ.get("TURNSTEP_LOCAL_MODEL", "").strip() or DEFAULT_MODEL
     if temporal:
@@ -62,7 +62,7 @@ async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterato
         )
 
 
-def _has_temporal_address() -> bool:
+def has_temporal_address() -> bool:
     if os.environ.get("TEMPORAL_ADDRESS"):
         return True
     from temporalio.envconfig import ClientConfigProfile

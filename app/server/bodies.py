@@ -20,6 +20,13 @@ def _shallow(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
     raise ValueError(f"a value is nested past the limit of {limits.RESULT_NESTING} levels")
 
 
+def _not_blank(text: str) -> str:
+    """The workflow would refuse it too, but only once it had started."""
+    if not text.strip():
+        raise ValueError("the text is blank")
+    return text
+
+
 Id = Annotated[
     str,
     Path(min_length=1, max_length=limits.MESSAGE_ID_BYTES, pattern=r"^[^\x00-\x1f\x7f]+$"),
@@ -53,7 +60,7 @@ class Start(Body):
 class Reply(Body):
     """What a person says to the user."""
 
-    text: str = Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS)
+    text: Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS), AfterValidator(_not_blank)]
 
 
 class Message(Reply):

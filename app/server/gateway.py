@@ -84,8 +84,10 @@ class Gateway:
             if isinstance(failure, ApplicationError) and failure.type == "Conflict":
                 raise Refused("conflict", failure.message)
             raise Refused("ended", "the conversation ended before this message's turn")
-        turns = await client.data_converter.decode(outcome.success.payloads, [TurnResult])
-        return turns[0] if turns else None
+        if not outcome.HasField("success"):
+            return None
+        turn: TurnResult = (await client.data_converter.decode(outcome.success.payloads, [TurnResult]))[0]
+        return turn
 
     async def read(self, work: Awaitable[Result], *, needs_worker: bool = True) -> Result:
         advice = f'check that the workers on task queue "{self.task_queue}" are running'

@@ -13,7 +13,7 @@ from temporalio.worker import Worker
 from turnstep import agentscript
 from turnstep.app import samples
 from turnstep.app.connection import config_for, connected
-from turnstep.app.local.stack import _has_temporal_address
+from turnstep.app.local.stack import has_temporal_address
 from turnstep.app.running import CommandError
 from turnstep.app.server.application import serving
 from turnstep.app.server.bodies import Agents
@@ -31,7 +31,7 @@ async def launch(file: Path | None, agent: str | None, simulate: bool, host: str
     token = os.environ.get("TURNSTEP_SERVE_TOKEN", "").strip() or None
     if not token and not is_loopback(host):
         raise CommandError(f'--host "{host}" can be reached from other machines; set TURNSTEP_SERVE_TOKEN to a secret')
-    if file or not _has_temporal_address():
+    if file or not has_temporal_address():
         plugin, agents, queue = _hosted(file, agent, simulate)
     elif simulate:
         raise CommandError("--simulate needs a FILE, since a deployment's workers run their own actions")

@@ -1,0 +1,212 @@
+"""The chat page in real Chromium, with a real server, worker and Temporal behind it."""
+
+import re
+import shutil
+import uuid
+from contextlib import asynccontextmanager
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.app.server.serving import UI_URL, api_only, served
+from turnstep.testing import call, raw, say
+
+BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
+HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b> &amp; **stars**'
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason=f"needs a browser; none of {', '.join(BROWSERS)} is on PATH")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+async def browser():
+    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+async def site(temporal):
+    async with served(temporal, f"test-{uuid.uuid4()}") as site:
+        yield site
+
+
+@asynccontextmanager
+async def visiting(browser, site, **context):
+    """The page. Every visit also checks that it threw nothing, broke no policy and asked no other server."""
+    async with await browser.new_context(**context) as tab:
+        page, faults, requested = await tab.new_page(), [], []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: requested.append(request.url))
+        await page.goto(site.url)
+        yield page
+    assert faults == []
+    assert [url for url in requested if not url.startswith(f"{site.url}/")] == []
+
+
+@pytest.fixture
+async def page(browser, site):
+    async with visiting(browser, site) as page:
+        yield page
+
+
+def box(page):
+    return page.get_by_role("textbox", name="Message")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def bubbles(page, speaker=""):
+    return page.locator(f".message{speaker} .bubble")
+
+
+async def write(page, text):
+    await box(page).fill(text)
+    await box(page).press("Enter")
+
+
+async def tab_to(page, target, key="Tab"):
+    for _ in range(12):
+        await page.keyboard.press(key)
+        if await target.evaluate("element => element === document.activeElement"):
+            return
+    pytest.fail(f"{key} never reaches {target}")
+
+
+async def test_html_from_the_user_the_model_or_an_action_stays_text(site, page):
+    site.model.script(call("pay", payee=HTML), say(HTML))
+    await write(page, HTML)
+    await expect(page.locator(".confirmation dd")).to_have_text(HTML)
+    await button(page, "Confirm").click()
+    await expect(bubbles(page)).to_have_text(["Hello.", HTML, HTML])
+    await expect(page.locator("#trace details p").last).to_contain_text(f"Last receipt: paid {HTML}")
+    await expect(page.locator("#turns, #trace").locator("img, script, b:text('bold')")).to_have_count(0)
+    await expect(page).to_have_title("bank · turnstep")
+
+
+async def test_a_call_waits_for_its_button_and_the_inspector_explains_the_chosen_turn(site, page):
+    site.model.script(call("pay", payee="acct_1"), say("Not paid."), call("pay", payee="acct_2"), say("Paid."))
+    await write(page, "Pay 1")
+    await expect(page.get_by_role("status")).to_have_text("Confirming")
+    await button(page, "Decline").click()
+    await expect(bubbles(page).last).to_have_text("Not paid.")
+    await write(page, "Pay 2")
+    await button(page, "Confirm").click()
+    await expect(bubbles(page).last).to_have_text("Paid.")
+    await expect(page.locator(".verdict")).to_have_text(["Declined", "Confirmed"])
+    await expect(button(page, "Confirm")).to_have_count(0)
+    await expect(page.locator("#trace .ran")).to_contain_text('Outputsreceipt"paid acct_2"')
+    await expect(page.locator("#trace .changed")).to_have_text('Set receipt"" → "paid acct_2"')
+
+    await button(page, "Turn 1").click()
+    await expect(page.locator("#trace h3")).to_contain_text(["Topic desk", "Picked pay"])
+    await expect(page.locator("#trace .chips li")).to_have_text(["pay", "person"])
+    await expect(page.locator("#trace .withheld")).to_have_text("close_accountavailable when @variables.verified")
+    await page.get_by_text("Instructions").click()
+    await expect(page.locator("#trace details p")).to_be_visible()
+    link = f"{UI_URL}/namespaces/default/workflows/{page.url.partition('#')[2]}"
+    await expect(page.get_by_role("link", name="Open in Temporal")).to_have_attribute("href", link)
+
+
+async def test_a_person_answers_an_escalated_conversation_and_hands_it_back(site, page):
+    site.model.script(call("person"))
+    await write(page, "A person, please")
+    await page.get_by_label("As a person").check()
+    await write(page, "I am here.")
+    await expect(bubbles(page, ".person")).to_have_text(["I am here."])
+    await button(page, "Hand back").click()
+    await expect(page.get_by_role("status")).to_have_text("Open")
+    await write(page, "Thanks")
+    await expect(bubbles(page).last).to_have_text("re Thanks")
+    await expect(page.locator(".divider")).to_have_text(["Escalated to a person", "Handed back to the agent"])
+
+
+async def test_a_reload_keeps_the_turns_the_waiting_call_and_the_draft(site, page):
+    site.model.script(say("Yes?"), call("pay", payee="acct_1"), say("Paid."))
+    await write(page, "Hi")
+    await expect(bubbles(page).last).to_have_text("Yes?")
+    await write(page, "Pay")
+    await expect(button(page, "Confirm")).to_be_visible()
+    await box(page).fill("Half a thou")
+    await page.reload()
+    await expect(box(page)).to_have_value("Half a thou")
+    await button(page, "Confirm").click()
+    await expect(bubbles(page)).to_have_text(["Hello.", "Hi", "Yes?", "Pay", "Paid."])
+
+
+async def test_the_keyboard_alone_is_enough(site, page):
+    site.model.script(call("pay", payee="acct_1"), say("Paid."))
+    await expect(box(page)).to_be_focused()
+    for key in ["a", "Shift+Enter", "b", "Enter"]:
+        await page.keyboard.press(key)
+    await expect(button(page, "Confirm")).to_be_visible()
+    assert await bubbles(page, ".user").text_content() == "a\nb"
+    await tab_to(page, button(page, "Confirm"), "Shift+Tab")
+    await page.keyboard.press("Enter")
+    await expect(bubbles(page).last).to_have_text("Paid.")
+    await expect(box(page)).to_be_focused()
+    await tab_to(page, button(page, "Turn 1"), "Shift+Tab")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#turn-title")).to_have_text("Turn 1")
+    await tab_to(page, page.locator("#end"), "Shift+Tab")
+    await page.keyboard.press("Enter")
+    await expect(box(page)).to_be_disabled()
+
+
+async def test_on_a_phone_nothing_is_wider_than_the_screen_and_the_trace_is_a_tap_away(browser, site):
+    too_wide = """[...document.querySelectorAll('body *')]
+        .filter(each => each.getBoundingClientRect().right > 340).map(each => each.outerHTML.slice(0, 80))"""
+    site.model.script(call("pay", payee="x" * 300))
+    async with visiting(browser, site, viewport={"width": 340, "height": 640}, is_mobile=True, has_touch=True) as page:
+        await box(page).fill("y" * 300)
+        await button(page, "Send").tap()
+        await expect(button(page, "Confirm")).to_be_in_viewport()
+        assert await page.evaluate(too_wide) == []
+        await expect(page.locator("#trace")).to_be_hidden()
+        await button(page, "Turn 1").tap()
+        await expect(page.locator("#trace .selected")).to_be_in_viewport()
+        assert await page.evaluate(too_wide) == []
+        await button(page, "Back").tap()
+        await expect(page.locator("#trace")).to_be_hidden()
+
+
+async def test_a_failed_turn_shows_its_cause_and_a_refused_variable_its_reason(site, page):
+    site.model.script(raw(401, {"error": {"message": "Bad key"}}))
+    await write(page, "Hi")
+    await expect(bubbles(page).last).to_have_text("That broke.")
+    await expect(page.locator("#trace .failure")).to_contain_text("Bad key")
+    await button(page, "Variables").click()
+    await page.locator("#variables").fill('{"verifed": true}')
+    await button(page, "Save").click()
+    await expect(page.locator("#variables-fault")).to_contain_text('did you mean "verified"')
+
+
+async def test_the_page_asks_for_the_token_until_it_is_right(browser, site):
+    async with (
+        api_only(site.gateway.connection.client, site.gateway.task_queue, token="s3cret") as guarded,
+        visiting(browser, guarded) as page,
+    ):
+        for token in ("wrong", "s3cret"):
+            await page.locator("#token").fill(token)
+            await button(page, "Continue").click()
+            if token == "wrong":
+                await expect(page.get_by_text("The server refused that token.")).to_be_visible()
+        await write(page, "Hi")
+        await expect(bubbles(page).last).to_have_text("re Hi")
+
+
+async def test_another_origins_page_cannot_end_a_conversation(site, page):
+    await expect(page).to_have_url(re.compile("#chat-"))
+    path = f"/v1/conversations/{page.url.partition('#')[2]}"
+    # The same server under its other name is another origin. Its policy is lifted, as another site's would be.
+    async with await page.context.browser.new_context(bypass_csp=True) as tab:
+        other = await tab.new_page()
+        await other.goto(f"{site.url.replace('127.0.0.1', 'localhost')}/healthz")
+        async with other.expect_request(f"{site.url}{path}/end"):
+            await other.evaluate(
+                "url => fetch(url, {method: 'POST', mode: 'no-cors'}).catch(() => {})", f"{site.url}{path}/end"
+            )
+    assert (await site.http.get(path)).json()["status"] == "open"
