@@ -111,9 +111,10 @@ def _blocks(lines: Sequence[s.Line], report: Report) -> list[s.Entry]:
         elif line.key in _SINGLE or line.key in _NAMED:
             blocks.append(line)
         elif not isinstance(line.value, s.Invalid):
-            meant = report.closest(line.key, (*_SINGLE, *_NAMED))
-            way_out = f"did you mean {quote(meant)}?" if meant else "if it belongs to the block above, indent it"
-            report.error(line.at, "unknown-block", f"no block {quote(line.key)}; {way_out}")
+            way_out = (
+                report.suggestion(line.key, (*_SINGLE, *_NAMED)) or "; if it belongs to the block above, indent it"
+            )
+            report.error(line.at, "unknown-block", f"no block {quote(line.key)}{way_out}")
     return blocks
 
 

@@ -1,10 +1,11 @@
 """What is wrong with a script, and where."""
 
-import difflib
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from turnstep.schemas.names import suggestion
 
 Position = tuple[int, int]
 """A line and a column, counted from 1."""
@@ -31,6 +32,7 @@ WARNINGS = {
 _EXCERPT_WIDTH = 160
 # A suggestion compares a name with every candidate. The budget keeps a script full of unknown names linear.
 _COMPARISONS = 20_000
+_LONGEST_COMPARED = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,23 +99,19 @@ class Report:
     def warn(self, at: Position | None, code: str, message: str) -> None:
         self.add("warning", at, code, message)
 
-    def closest(self, name: str, known: Collection[str], likeness: float = 0.6) -> str | None:
-        if len(known) > self._comparisons:
-            return None
+    def suggestion(self, name: str, known: Collection[str], likeness: float = 0.6) -> str:
+        if len(known) > self._comparisons or len(name) > _LONGEST_COMPARED:
+            return ""
         self._comparisons -= len(known)
-        spellings = {candidate[:64].lower(): candidate for candidate in known}
-        matches = difflib.get_close_matches(name[:64].lower(), spellings, 1, likeness)
-        return spellings[matches[0]] if matches else None
+        return suggestion(name, (candidate for candidate in known if len(candidate) <= _LONGEST_COMPARED), likeness)
 
     def unknown(self, at: Position, kind: str, name: str, known: Collection[str], where: str = "") -> None:
         """Report a name that nothing declares, with the one that was probably meant."""
-        if closest := self.closest(name, known):
-            way_out = f"did you mean {quote(closest)}?"
-        elif 0 < len(known) <= 12:
-            way_out = f"choose from {', '.join(map(quote, known))}"
-        else:
-            way_out = "declare it, or correct the name"
-        self.error(at, f"unknown-{kind.replace(' ', '-')}", f"no {kind} {quote(name)}{where}; {way_out}")
+        few = 0 < len(known) <= 12
+        way_out = self.suggestion(name, known) or (
+            f"; choose from {', '.join(map(quote, known))}" if few else "; declare it, or correct the name"
+        )
+        self.error(at, f"unknown-{kind.replace(' ', '-')}", f"no {kind} {quote(name)}{where}{way_out}")
 
 
 def quote(text: str, width: int = 80) -> str:

@@ -31,8 +31,8 @@ class Fields:
             if refused and key in refused:
                 report.error(entry.at, "misplaced", refused[key])
             # Skipping a misspelt `require_user_confirmation` would change what the agent does.
-            elif meant := report.closest(key, read, likeness=0.8):
-                report.error(entry.at, "misspelt-field", f"{problem}; did you mean {quote(meant)}?")
+            elif meant := report.suggestion(key, read, likeness=0.8):
+                report.error(entry.at, "misspelt-field", problem + meant)
             else:
                 known = ", ".join(map(quote, read))
                 report.warn(entry.at, "unknown-field", f"{problem}, so it is ignored; the fields read are {known}")

@@ -95,9 +95,8 @@ def bindings(
             scope.report.unknown(clause.at, "input", name, known, f" of action {quote(action)}")
         elif name not in known:
             # Salesforce does not check these names, so scripts that are in use have wrong ones.
-            meant = scope.report.closest(name, known)
-            way_out = f"did you mean {quote(meant)}?" if meant else "declare it under `inputs`"
-            message = f"no input {quote(name)} of action {quote(action)}, so it is not passed; {way_out}"
+            way_out = scope.report.suggestion(name, known) or "; declare it under `inputs`"
+            message = f"no input {quote(name)} of action {quote(action)}, so it is not passed{way_out}"
             scope.report.warn(clause.at, "ignored", message)
         elif value:
             bound[name] = value

@@ -12,7 +12,8 @@ def readable(name: str) -> str:
     return " ".join(word[0].upper() + word[1:] for word in _BOUNDARY.split(name) if word)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of an error message that offers the nearest known name, or nothing."""
-    nearest = get_close_matches(name, sorted(known), n=1)
-    return f'; did you mean "{nearest[0]}"?' if nearest else ""
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """The end of an error message that offers the nearest known name, whatever its letter case, or nothing."""
+    spellings = {candidate.lower(): candidate for candidate in sorted(known)}
+    nearest = get_close_matches(name.lower(), spellings, n=1, cutoff=likeness)
+    return f'; did you mean "{spellings[nearest[0]]}"?' if nearest else ""
