@@ -37,7 +37,7 @@ def check_path(path: str, catalog: Catalog | None = None, folder: Path = Path())
     file = path if folder == Path() else os.path.relpath(found)
     # Unlike Path's, these tests answer False for a name that is too long or cannot be read.
     if os.path.isdir(found):  # noqa: PTH112
-        scripts = _scripts_under(Path(file))
+        scripts = scripts_under(Path(file))
         yield from (check_script(str(script), catalog) for script in scripts)
         if not scripts:
             yield failed(file, "unreadable", "there is no .agent file in this folder")
@@ -77,7 +77,7 @@ def failed(file: str, code: str, message: str) -> Checked:
     return Checked(file, [Diagnostic(file, "error", code, message)])
 
 
-def _scripts_under(folder: Path) -> list[Path]:
+def scripts_under(folder: Path) -> list[Path]:
     scripts = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]

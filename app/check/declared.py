@@ -1,7 +1,9 @@
 """Checking what is declared in Python or in the configuration. This imports the user's modules."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from turnstep.app.check import bindings
@@ -15,6 +17,22 @@ from turnstep.steps.actions.declare import declared_terms
 from turnstep.steps.config import ConfigError, import_reference, load_config
 
 
+@contextmanager
+def _own_imports() -> Iterator[None]:
+    """Forget a project's modules once it is checked, since the next one may have others of the same names."""
+    path, modules = list(sys.path), set(sys.modules)
+    try:
+        yield
+    finally:
+        folders = [Path(folder) for folder in sys.path if folder not in path]
+        for name in sys.modules.keys() - modules:
+            top = name.partition(".")[0]
+            if top not in modules and any((at / top).is_dir() or (at / f"{top}.py").is_file() for at in folders):
+                del sys.modules[name]
+        sys.path[:] = path
+
+
+@_own_imports()
 def check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Checked]:
     """Check `paths` against a configuration's bindings and, if `whole`, its own agents and actions too."""
     config, catalog, results = Config(), None, []
@@ -41,8 +59,13 @@ def check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Chec
     return [one.without(config.check.disable) for one in checked]
 
 
-def check_python(reference: str, folder: Path, catalog: Catalog | None) -> Iterator[Checked]:
+def check_python(reference: str, folder: Path, catalog: Catalog | None) -> list[Checked]:
     """The agents and `@action` functions of a Python file, or the one that `module:attribute` names."""
+    with _own_imports():
+        return list(_declared_in(reference, folder, catalog))
+
+
+def _declared_in(reference: str, folder: Path, catalog: Catalog | None) -> Iterator[Checked]:
     module, colon, attribute = reference.partition(":")
     if Path(module).is_absolute() or ".." in Path(module).parts:
         folder, module = (folder / module).parent, Path(module).name

@@ -1,7 +1,6 @@
 """`turnstep check`: find what is wrong with an agent before it meets a model."""
 
 import json
-import os
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,7 +26,7 @@ def check(
         ),
     ] = None,
     config: Annotated[
-        Path | None, typer.Option(envvar="TURNSTEP_CONFIG", help="Default: turnstep.toml, if it exists.")
+        Path | None, typer.Option(envvar="TURNSTEP_CONFIG", help="Default: each file's nearest turnstep.toml.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     disable: Annotated[
@@ -72,20 +71,11 @@ def _codes(given: list[str]) -> set[str]:
 
 def _run(paths: list[str], config: Path | None, *, bindings: bool) -> list["Checked"]:
     from turnstep.app.check.checker import check_path
+    from turnstep.app.check.projects import check_all
 
-    named = [Path(path) for path in paths if path.endswith(".toml")]
-    if len(named) > 1:
-        raise typer.BadParameter("give one configuration at a time")
-    others = [path for path in paths if not path.endswith(".toml")]
-    nearby = [Path(folder, "turnstep.toml") for folder in (*others, ".")]
-    file = named[0] if named else config or next(filter(os.path.isfile, nearby), None)
-    if file is None or not (bindings or named or not paths):
-        return [one for path in others or ["."] for one in check_path(path)]
-
-    from turnstep.app.check.declared import check_project
-
-    whole = bool(named) or not paths or file.resolve().parent in [Path(path).resolve() for path in others]
-    return check_project(file, others, whole=whole)
+    if paths and not bindings and not any(path.endswith(".toml") for path in paths):
+        return [one for path in paths for one in check_path(path)]
+    return list(check_all(paths, config))
 
 
 def _print_text(results: list["Checked"]) -> None:

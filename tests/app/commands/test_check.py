@@ -41,7 +41,7 @@ def run(tmp_path, monkeypatch):
 
     def run(*arguments, files=None):
         for name, text in (files or {}).items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text, encoding="utf-8")
         return CliRunner().invoke(cli, arguments, catch_exceptions=False)
 
@@ -156,6 +156,26 @@ def test_with_no_path_all_that_the_configuration_declares_is_checked(run, module
     for arguments in (["--config", "app/turnstep.toml"], ["app/turnstep.toml"], ["app"]):
         result = run(*arguments, "--format", "json", files=files)
         assert (codes(result), len(result.stdout.splitlines())) == (expected, 3)
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [["all"], ["all/a", "all/b"], ["all/a/s.agent", "all/b/s.agent"], ["all/a/turnstep.toml", "all/b/turnstep.toml"]],
+)
+def test_each_project_is_checked_against_its_own_configuration_and_modules(run, module, paths):
+    files = {}
+    for folder, name in (("all/a", "find_debt"), ("all/b", "find_balance")):
+        files[f"{folder}/turnstep.toml"] = f'agents = ["s.agent"]\nmodules.shop = "{module}"\n'
+        files[f"{folder}/s.agent"] = SHOP.replace("GetOrder", name)
+        files[f"{folder}/{module}.py"] = (
+            f'from turnstep.steps import action\n@action\ndef {name}(): "Sums what is owed"'
+        )
+    result = run(*paths, "--format", "json", files=files)
+    found = codes(result)
+    assert (found["all/a/s.agent"], found["all/b/s.agent"], len(result.stdout.splitlines())) == ([], [], len(found))
+    assert codes(run("all/b/s.agent", "--config", "all/a/turnstep.toml", "--format", "json")) == {
+        "all/b/s.agent": ["unbound-target"]
+    }
 
 
 def test_a_python_file_is_checked_with_no_configuration(run, module):
