@@ -132,9 +132,13 @@ def _nodes(blocks: Sequence[s.Entry], report: Report) -> dict[str, s.Entry]:
             message = f"another topic is also called {quote(name)}, and only `@start_agent` leads here; rename one"
             report.warn(block.at, "duplicate", message)
             name = f"start_agent.{name}"
-        if (first := nodes.setdefault(name, block)) is not block and block.key != "start_agent":
-            message = f"topic {quote(name)} is already declared on line {first.at[0]}; rename or remove one"
-            report.error(block.at, "duplicate-name", message)
+        if (earlier := nodes.get(name)) and block.key != "start_agent":
+            problem = f"{quote(name)} is already declared on line {earlier.at[0]}"
+            if (earlier.key == "connected_subagent") == (block.key == "connected_subagent"):
+                report.warn(block.at, "duplicate", f"{problem}, and this block replaces it; rename or remove one")
+            else:
+                report.error(block.at, "duplicate-name", f"{problem}; give a topic and a connected agent two names")
+        nodes[name] = block
     return nodes
 
 
@@ -183,6 +187,7 @@ def _topic(block: s.Entry, scope: Scope) -> Topic:
     defined = by_key(entries(fields.body("actions"), "`actions`", report), report)
     actions = [declarations.action(entry, scope) for entry in defined.values()]
     offered = by_key(entries(reasoning.body("actions"), "`reasoning.actions`", report), report)
+    offered = {name: tools.unaliased(entry, offered, defined, report) for name, entry in offered.items()}
     scope = replace(
         scope,
         actions={action.name: action for action in actions},

@@ -211,7 +211,13 @@ def _if(arms: Sequence[s.Arm], scope: Scope, place: Place) -> If:
     return If(at=arms[0].at, branches=branches, otherwise=otherwise)
 
 
-def _run(line: s.Command, scope: Scope, place: Place) -> Run:
+def _run(line: s.Command, scope: Scope, place: Place) -> Run | None:
+    match named(line.target):
+        case ("actions", name) if name not in scope.actions and (behind := named(scope.tools.get(name))):
+            if behind[0] != "actions":
+                message = f"{quote(name)} is a tool that only a model can use, so this `run` is skipped"
+                scope.report.warn(line.at, "ignored", f"{message}; write `set` or `transition to` instead")
+                return None
     action = action_named(line.target, scope)
     bound, _ = bindings((inner for inner in line.body if isinstance(inner, s.With)), action, scope, by_model=False)
     callbacks = [inner for inner in line.body if not isinstance(inner, s.With)]

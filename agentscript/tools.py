@@ -1,11 +1,11 @@
 """The entries under `reasoning.actions`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from turnstep.agentscript import procedures
 from turnstep.agentscript import syntax as s
-from turnstep.agentscript.diagnostics import quote
+from turnstep.agentscript.diagnostics import Report, quote
 from turnstep.agentscript.fields import Fields
 from turnstep.agentscript.scope import TOPIC_PREFIXES, Scope, name_position, named
 from turnstep.schemas.expressions import Constant
@@ -28,6 +28,18 @@ def target_of(entry: s.Entry) -> s.Value | None:
     return entry.value or (entry.body[0].value if entry.body and isinstance(entry.body[0], s.Bare) else None)
 
 
+def unaliased(entry: s.Entry, tools: Mapping[str, s.Entry], actions: Collection[str], report: Report) -> s.Entry:
+    """A tool that names another tool in place of an action takes that one's target. Salesforce lets it pass."""
+    match named(written := target_of(entry)):
+        case ("actions", name) if written and name not in actions and name != entry.key and name in tools:
+            message = f"{quote(name)} is a tool, not an action, so its target is used; write that target instead"
+            report.warn(name_position(written), "nonstandard", message)
+            destinations = [line for line in tools[name].body if isinstance(line, s.To)][:1]
+            body = entry.body if entry.value else entry.body[1:]
+            return replace(entry, value=target_of(tools[name]), body=[*destinations, *body])
+    return entry
+
+
 def tool(entry: s.Entry, scope: Scope) -> Tool | None:
     report, target = scope.report, target_of(entry)
     body = entry.body if target is entry.value else entry.body[1:]
@@ -35,6 +47,7 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
     fields = Fields(settings, f"tool {quote(entry.key)}", report, ("description",), ("label",), _NOT_IN_TOOL)
     clauses = [line for line in body if isinstance(line, s.With)]
     rest: list[s.Line] = [line for line in body if not isinstance(line, s.Entry | s.With | s.AvailableWhen)]
+    gates = _gates([line for line in body if isinstance(line, s.AvailableWhen)], scope)
 
     does: UseAction | Transition | SetVariables | Delegate | Escalate | EndSession
     match named(target):
@@ -66,7 +79,6 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
                 message = "a tool's target is `@actions.name`, `@utils.name` or `@subagent.name`"
                 report.error((target or entry).at, "wrong-value", message)
             return None
-    gates = _gates([line for line in body if isinstance(line, s.AvailableWhen)], scope)
     return Tool(at=entry.at, name=entry.key, does=does, description=fields.text("description"), gates=gates, then=then)
 
 

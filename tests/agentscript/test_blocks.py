@@ -220,6 +220,11 @@ def test_markup_in_a_quoted_message_is_expanded_only_where_it_makes_sense():
     assert codes(text, "warning") == ["unexpanded"] * 3
 
 
+def test_the_last_topic_of_a_name_wins():
+    text = 'subagent a:\n  description: "first"\nsubagent a:\n  description: "last"\n'
+    assert ([topic.description for topic in loaded(text).topics], codes(text, "warning")) == (["last"], ["duplicate"])
+
+
 def test_a_subagent_may_share_the_start_topics_name():
     agent = loaded("""
         start_agent help:

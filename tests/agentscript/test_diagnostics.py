@@ -90,7 +90,7 @@ def test_every_unknown_name_is_reported_in_one_run_even_beside_a_syntax_error():
         (f"subagent:\n{START}", "needs a name"),
         (f"subagent café:\n{START}", "is not a name"),
         (f"{START}start_agent t:\n", "already a `start_agent`"),
-        ("topic a:\nsubagent a:\n", "already declared on line 1"),
+        ('topic a:\nconnected_subagent a:\n  target: "agent://A"\n', "already declared on line 1"),
         (f"variables:\n  a: mutable bool\n{START}", 'did you mean "boolean"'),
         (f"variables:\n  a: mutable String\n{START}", 'did you mean "string"'),
         (f"variables:\n  a: mutable list[list[string]]\n{START}", "cannot hold lists"),

@@ -124,6 +124,13 @@ def test_naming_a_tool_where_an_action_belongs_means_its_action():
     assert (main_topic(text).tools[1].does.action, codes(text, "warning")) == ("log", ["nonstandard"])
 
 
+def test_a_tool_that_names_a_utility_tool_takes_its_target_and_a_run_of_one_is_skipped():
+    text = with_tools("t: @utils.transition to @topic.other\nu: @actions.t\nv: @actions.log\n  run @actions.t")
+    _, alias, runner = main_topic(text).tools
+    assert (alias.does.to, runner.then, codes(text, "warning")) == ("other", [], ["nonstandard", "ignored"])
+    assert codes(with_tools("t: @actions.t"), "error") == ["unknown-action"]
+
+
 @pytest.mark.parametrize(
     ("text", "code", "kinds"),
     [
