@@ -20,6 +20,7 @@ RULES = {
     "dead-gate": "a gate on a variable that nothing sets",
     "transition-cycle": "a cycle of unconditional transitions",
     "unguarded-run": "a `run` that fires before every model call",
+    "unused-action": "an action that its topic neither offers nor runs",
     "unused-variable": "a variable that nothing reads or sets",
     "hosted-topic": "a topic that only Salesforce can run",
     "unbound-target": "a target that the configuration does not bind",

@@ -99,6 +99,7 @@ def _variables(agent: Agent) -> Iterator[Finding]:
     for tool in tools:
         for name in sorted(name for name in _variables_read(tool.gates) if name in never_set):
             message = f"tool {quote(tool.name)} is gated on {quote(name)}, which nothing sets"
+            message += ", so it keeps its default" if declared[name].default is not None else ", so it stays None"
             yield Finding(tool.at, "dead-gate", f"{message}; `set` it, or make it `linked` if the host supplies it")
     if "" not in read:
         for name in sorted(never_set - read):

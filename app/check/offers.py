@@ -18,8 +18,12 @@ Contracts = Callable[[str], Contract | None]
 def check(agent: Agent, contracts: Contracts) -> Iterator[Finding]:
     places = {place.name: place.description or "" for place in agent.connected}
     places |= {topic.name: topic.description for topic in agent.topics}
+    # A model reads a topic's description only through the Agent Router, or a tool that has none of its own.
+    tools = [tool for topic in agent.topics for tool in topic.tools or [] if not tool.description]
+    shown = {tool.does.to for tool in tools if isinstance(tool.does, Transition | Delegate)}
     for topic in agent.topics:
-        if topic.name != agent.start and not topic.hosted:
+        unread = topic.description and agent.start and topic.name not in shown
+        if topic.name != agent.start and not topic.hosted and not unread:
             yield from wording.check_description(
                 "topic", topic.name, topic.description, topic.at, wording.TOPIC_SENTENCES
             )
@@ -51,8 +55,11 @@ def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Ite
         contract = contracts(action.target)
         described[action.name] = action.description or (contract.description if contract else "")
         # No model ever reads about an action that is only `run`.
-        if action.name in offers or action.name not in run:
+        if action.name in offers:
             yield from _action(action, offers[action.name], contract)
+        elif action.name not in run and not topic.hosted:
+            message = f"topic {quote(topic.name)} neither offers nor runs action {quote(action.name)}"
+            yield Finding(action.at, "unused-action", f"{message}; add a tool under `reasoning.actions`, or remove it")
 
     choices = []
     for tool in tools:
@@ -75,7 +82,7 @@ def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Ite
 
 def _action(action: Action, offers: Sequence[tuple[Tool, UseAction]], contract: Contract | None) -> Iterator[Finding]:
     yield from wording.check_name("action", action.name, action.at)
-    overridden = offers and all(tool.description for tool, _ in offers)
+    overridden = all(tool.description for tool, _ in offers)
     if not overridden and (action.description or not (contract and contract.description)):
         yield from wording.check_description(
             "action", action.name, action.description, action.at, wording.ACTION_SENTENCES
@@ -83,7 +90,7 @@ def _action(action: Action, offers: Sequence[tuple[Tool, UseAction]], contract: 
 
     properties = ((contract and contract.parameters) or {}).get("properties", {})
     asked = {name for _, use in offers for name in use.asked}
-    always_bound = set.intersection(*(set(use.bound) for _, use in offers)) if offers else set()
+    always_bound = set.intersection(*(set(use.bound) for _, use in offers))
     bare = [
         given
         for given in action.inputs or []

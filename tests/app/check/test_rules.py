@@ -146,6 +146,17 @@ def test_a_variable_that_nothing_touches_is_unused():
     assert codes(edited("variables:\n", "variables:\n  spare: mutable string\n")) == ["unused-variable"]
 
 
+def test_an_action_that_is_neither_offered_nor_run_is_unused_and_its_wording_is_not_judged():
+    spare = '    handle_it:\n      target: "flow://Spare"\n    get_order:\n'
+    assert codes(edited("    get_order:\n", spare)) == ["unused-action"]
+
+
+def test_a_topics_description_is_judged_only_if_a_model_reads_it():
+    echo = ("Tracks parcels and takes payments", "Orders")
+    assert codes(edited(*echo)) == ["echo-description"]
+    assert codes(edited(*echo, "@subagent.orders\n", '@subagent.orders\n        description: "Parcels"\n')) == []
+
+
 def test_a_cycle_is_reported_once_and_only_if_nothing_breaks_it():
     there = (
         "  reasoning:\n    actions:\n      to",
