@@ -8,6 +8,7 @@ from hypothesis import settings
 from temporalio.testing import WorkflowEnvironment
 
 from turnstep.app.local.programs import program
+from turnstep.workflows import display
 
 QUICK_SERVER = [
     "history.transferProcessorMaxPollRPS=10000",
@@ -31,6 +32,7 @@ async def temporal():
     async with await WorkflowEnvironment.start_local(
         dev_server_existing_path=str(program("temporal")),
         dev_server_log_level="never",
+        search_attributes=[display.AGENT, display.TOPIC, display.STATUS],
         dev_server_extra_args=[word for setting in QUICK_SERVER for word in ("--dynamic-config-value", setting)],
     ) as server:
         yield server.client.service_client.config.target_host

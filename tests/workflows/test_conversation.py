@@ -5,8 +5,6 @@ from datetime import timedelta
 import pytest
 from temporalio import workflow
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
@@ -380,13 +378,7 @@ async def test_a_conversation_runs_as_a_child_and_returns_its_state(host):
 
 
 async def test_the_ui_is_told_each_step_and_the_state_with_text_escaped(host):
-    attributes = {
-        key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD for key in (display.AGENT, display.TOPIC, display.STATUS)
-    }
     async with host([call("fetch", size=1), say("Done.")], worker_settings={"search_attributes": True}) as h:
-        await h.client.operator_service.add_search_attributes(
-            AddSearchAttributesRequest(namespace="default", search_attributes=attributes)
-        )
         conversation = h.conversation()
         await conversation.send("[click](http://x) <b>\n# big")
         handle = h.client.get_workflow_handle(conversation.id)

@@ -1,0 +1,112 @@
+"""Everything that a program can depend on, one line each. `python -m tests.promises.surface` records it."""
+
+import ast
+import importlib
+import inspect
+import json
+import textwrap
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import typer.main
+from pydantic import BaseModel
+from temporalio import workflow
+
+from turnstep.app.check.findings import RULES
+from turnstep.app.cli import cli
+from turnstep.app.server.application import application
+from turnstep.schemas import Selection, SelectionRequest, bundle, calls, selection
+from turnstep.steps.selection import errors
+from turnstep.workflows import Conversation, display
+
+HERE = Path(__file__).parent
+MODULES = ["agentscript", "schemas", "steps", "testing", "worker", "workflows"]
+
+
+def python_lines():
+    seen = set()
+    for module in (importlib.import_module(f"turnstep.{name}") for name in MODULES):
+        for name in module.__all__:
+            yield f"export {module.__name__}.{name}"
+            yield from described(getattr(module, name), seen)
+
+
+def described(thing, seen):
+    if inspect.isfunction(thing):
+        yield f"python {signature(definition(thing))}"
+    elif inspect.isclass(thing):
+        for node in definition(thing).body:
+            is_method = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+            if is_method and (node.name == "__init__" or not node.name.startswith("_")):
+                yield f"python {thing.__name__}.{signature(node)}"
+        yield from fields(thing, seen)
+
+
+def fields(kind, seen):
+    """A class's fields, and those of each model that they hold."""
+    seen.add(kind)
+    owners = [owner for owner in reversed(kind.__mro__) if owner.__module__.startswith("turnstep.")]
+    nodes = {node.target.id: node for owner in owners for node in definition(owner).body if type(node) is ast.AnnAssign}
+    yield from (f"python {kind.__name__}.{ast.unparse(node)}" for node in nodes.values())
+    held = list(get_type_hints(kind).values()) if issubclass(kind, BaseModel) else []
+    while held:
+        held += get_args(annotation := held.pop())
+        if isinstance(annotation, type(BaseModel)) and annotation not in seen:
+            yield from fields(annotation, seen)
+
+
+def definition(thing):
+    """The source is read, since the text of an evaluated annotation differs between Pythons."""
+    return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
+
+
+def signature(node):
+    awaited = "awaitable " if isinstance(node, ast.AsyncFunctionDef) else ""
+    return f"{node.name}({ast.unparse(node.args)}) -> {awaited}{ast.unparse(node.returns)}"
+
+
+def command_lines():
+    for name, command in typer.main.get_command(cli).commands.items():
+        yield f"command {name}"
+        for each in command.params:
+            spellings = " ".join([*each.opts, *each.secondary_opts])
+            yield f"command {name} {spellings}" + (" (required)" if each.required else f" = {each.default}")
+    yield from (f"rule {code}" for code in RULES)
+
+
+def route_lines():
+    document = application(gateway=None).openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"route {method.upper()} {path}")
+            yield from (f"{route} {each['in']} {each['name']}" for each in operation.get("parameters", []))
+            yield from (f"{route} answers {status}" for status in operation["responses"])
+    for name, schema in document["components"]["schemas"].items():
+        for key in schema.get("properties", {}):
+            yield f"body {name}.{key}" + (" (required)" if key in schema.get("required", []) else "")
+
+
+def temporal_lines():
+    yield from (f"activity {name}" for name in (selection.STEP, bundle.LOAD_AGENT))
+    yield from (f"activity {name}" for name in (calls.PLAN, calls.ATTEMPT, calls.READ_RESULT))
+    ours = [each for each in vars(errors).values() if inspect.isclass(each) and each.__module__ == errors.__name__]
+    yield from (f"error {each.__name__}" for each in ours if not each.__name__.startswith("_"))
+    declared = workflow._Definition.must_from_class(Conversation)
+    yield f"workflow {declared.name}"
+    for kind, names in [("update", declared.updates), ("query", declared.queries), ("signal", declared.signals)]:
+        yield from (f"{kind} {name}" for name in names)
+    yield from (f"attribute {key.name}" for key in (display.AGENT, display.TOPIC, display.STATUS))
+
+
+def lines():
+    return sorted({*python_lines(), *command_lines(), *route_lines(), *temporal_lines()})
+
+
+def step_schemas():
+    return {"input": SelectionRequest.model_json_schema(), "output": Selection.model_json_schema(mode="serialization")}
+
+
+if __name__ == "__main__":
+    (HERE / "surface.txt").write_text("\n".join(lines()) + "\n", encoding="utf-8")
+    for side, schema in step_schemas().items():
+        (HERE / f"step-{side}.schema.json").write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")

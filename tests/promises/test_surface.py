@@ -1,0 +1,21 @@
+"""A program written against a release keeps working, so no change to the surface goes unseen."""
+
+import json
+
+import pytest
+
+from tests.promises import surface
+
+RECORD = "If no existing program can break, record it with `python -m tests.promises.surface`."
+
+
+def test_the_surface_is_the_recorded_one():
+    recorded, current = set((surface.HERE / "surface.txt").read_text("utf-8").splitlines()), set(surface.lines())
+    changes = {"gone": sorted(recorded - current), "new": sorted(current - recorded)}
+    assert changes == {"gone": [], "new": []}, RECORD
+
+
+@pytest.mark.parametrize("side", ["input", "output"])
+def test_the_steps_schema_is_the_recorded_one(side):
+    recorded = json.loads((surface.HERE / f"step-{side}.schema.json").read_bytes())
+    assert surface.step_schemas()[side] == recorded, RECORD
