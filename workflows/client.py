@@ -4,7 +4,7 @@ import asyncio
 import random
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -167,7 +167,9 @@ class ConversationClient:
         """Send an update, and again under the same id whenever the connection to Temporal breaks."""
         _refuse_unsendable([args, self._start])
         options = {"args": args, "id": update_id or str(uuid.uuid4()), "result_type": result_type}
-        for tries_left in reversed(range(_TRIES)):
+        tries_left = _TRIES
+        while True:
+            tries_left -= 1
             try:
                 return await self._deliver(name, options, result_type, wait)
             except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
@@ -176,7 +178,6 @@ class ConversationClient:
                 if not (tries_left and isinstance(cause, RPCError) and cause.status in _INTERRUPTIONS):
                     raise cause from None
             await asyncio.sleep(random.uniform(0, _PAUSE_SECONDS))
-        raise AssertionError("the last try returns or raises")
 
     async def _deliver(self, name: str, options: Json, result_type: type[Result], wait: bool) -> Result:
         """Offer an update until it is accepted, whatever run the conversation is in by then."""
@@ -210,9 +211,16 @@ class ConversationClient:
                 id_reuse_policy=self._reuse,
                 static_summary=f"Conversation with {self._start.agent[:40]}",
             )
-            update = await self._client.start_update_with_start_workflow(
-                name, start_workflow_operation=operation, **options
-            )
+            try:
+                update = await self._client.start_update_with_start_workflow(
+                    name, start_workflow_operation=operation, **options
+                )
+            except (RPCError, WorkflowAlreadyStartedError, WorkflowUpdateRPCTimeoutOrCancelledError):
+                # The operation holds the error too, and asyncio would log that copy as never retrieved.
+                with suppress(Exception):
+                    async with asyncio.timeout(0):
+                        await operation.workflow_handle()
+                raise
         else:
             update = await self._handle.start_update(name, **options)
         return await update.result() if wait or not await self._is_accepted(update) else None
