@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import sys
-import threading
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
+from collections.abc import AsyncIterator
+
+from turnstep.app.local.background import in_background
 
 
 async def piped_lines() -> AsyncIterator[str]:
     # A reader of its own, since Python aborts at exit if a thread still holds the lock of `sys.stdin`.
     stream = open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", newline="\n", closefd=False)  # noqa: SIM115, ASYNC230
-    while line := await _in_thread(stream.readline):
+    while line := await asyncio.wrap_future(in_background(stream.readline)):
         yield line.rstrip("\r\n")
 
 
@@ -25,19 +25,4 @@ async def typed_lines(prompt: str) -> AsyncIterator[str]:
             cleanup.callback(termios.tcsetattr, sys.stdin, termios.TCSADRAIN, termios.tcgetattr(sys.stdin))
         with contextlib.suppress(EOFError):
             while True:
-                yield await _in_thread(lambda: input(prompt))
-
-
-async def _in_thread(read: Callable[[], str]) -> str:
-    """Unlike `asyncio.to_thread`, this lets the process end while the read still blocks."""
-    line: Future[str] = Future()
-
-    def work() -> None:
-        if line.set_running_or_notify_cancel():
-            try:
-                line.set_result(read())
-            except Exception as error:
-                line.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(line)
+                yield await asyncio.wrap_future(in_background(lambda: input(prompt)))

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Run on a daemon thread. An executor's thread would hold up the exit until a long download had ended."""
+    """Run on a daemon thread. An executor's thread would hold up the exit until a download or a read had ended."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
