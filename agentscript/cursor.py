@@ -107,6 +107,8 @@ def _explain(stray: str) -> str | None:
         return f"strings take double quotes, not single quotes; write {quote(stray.strip(first) or '...')}"
     if first in "\u201c\u201d\u2018\u2019\u201e":
         return 'this is a curly quote; strings take straight double quotes (")'
+    if first == "`":
+        return "backticks are not part of a script; remove the Markdown around it"
     if first in "0123456789":
         return f"{quote(stray)} is neither a number nor a name; numbers have no exponent, and names start with a letter"
     if first.isalnum() or first == "_":

@@ -6,7 +6,7 @@
     value      := ["mutable" | "linked"] expression                   a type, `list[T]` too, reads as an expression
     statement  := ("if" | "else" "if") expression ":"  |  "else" ":"
                 | "set" expression "=" expression
-                | "run" expression [clauses]  |  "collect" expression  |  "transition" "to" expression
+                | "run" expression [clauses]  |  "collect" expression  |  "transition" "to" expression [clauses]
                 | "available" "when" expression
                 | clauses
     clauses    := clause {"," (clause | binding)}
@@ -41,7 +41,7 @@ PRECEDENCE = {
 }
 _NOT, _SIGN = 3, 7
 _CONSTANTS = {"True": True, "False": False, "None": None}
-_STATEMENTS = ("if", "elif", "else", "set", "run", "collect", "transition", "available", "with", "to")
+_STATEMENTS = ("if", "elif", "elseif", "else", "set", "run", "collect", "transition", "available", "with", "to")
 
 T = TypeVar("T")
 
@@ -237,7 +237,12 @@ class _Lines(_Expressions):
             if self.token.kind != "newline":
                 self.line(bullet.body)
         else:
-            lines.append(s.Bare(at, self.whole_expression()))
+            value = self.whole_expression()
+            if text == "@utils" and self.token.text == "to":
+                raise Mistake(at, "as a statement, write `transition to`; as a tool, put `name:` before this")
+            if kind == "name" and self.token.text == ":":
+                raise Mistake(at, "a key has only A-Z, a-z, 0-9 and _; put any other in double quotes")
+            lines.append(s.Bare(at, value))
 
     def entry(self, lines: list[s.Line]) -> None:
         kind, _, at, _ = self.token
@@ -247,6 +252,8 @@ class _Lines(_Expressions):
         if self.token.kind == "stray" and self.ahead.text == ":":
             raise self.unexpected("a name")
         if self.token.text != ":" and self.token.kind != "newline":
+            if entry.key in ("for", "while"):
+                raise Mistake(at, "there are no loops; go through a list in an action, or start text with `|`")
             raise Mistake(at, "this is neither `key: value` nor a statement; text for the model starts with `|`")
         lines.append(entry)
         self.expect(":")
@@ -271,10 +278,10 @@ class _Lines(_Expressions):
             return
         self.take()
         match word:
-            case "if" | "elif" | "else":
+            case "if" | "elif" | "elseif" | "else":
                 lines.append(arm := s.Arm(at, word != "if", s.Invalid(at)))
-                if word == "elif":
-                    self.report.error(at, "syntax", "there is no `elif`; write `else if`")
+                if word not in ("if", "else"):
+                    self.report.error(at, "syntax", f"there is no `{word}`; write `else if`")
                 condition = self.whole_expression() if word != "else" or self.skip("if") else None
                 self.expect(":")
                 if self.token.kind != "newline":
@@ -294,7 +301,9 @@ class _Lines(_Expressions):
                 lines.append(s.AvailableWhen(at, self.whole_expression(), self.written_since(start)))
             case "transition":
                 self.expect("to")
-                lines.append(s.Command(at, "transition", self.whole_expression()))
+                lines.append(command := s.Command(at, "transition", self.whole_expression()))
+                self.skip(",")
+                self.clauses(command.body)
             case _:
                 lines.append(command := s.Command(at, "run" if word == "run" else "collect", s.Invalid(at)))
                 command.target = self.whole_expression()

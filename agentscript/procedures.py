@@ -185,6 +185,11 @@ def _statement(line: s.Line, scope: Scope, place: Place) -> Statement | None:
                 check_fit(value, scope.variables[name].type, f"variable {quote(name)}", line.value.at, scope)
             return Set(at=line.at, variable=name, value=value)
         case s.Command(verb="transition"):
+            for clause in line.body:
+                if isinstance(clause, s.To):
+                    report.error(clause.at, "wrong-value", "a transition has one destination; choose it with an `if`")
+                else:
+                    report.warn(clause.at, "ignored", "a transition takes no parameters; pass values through variables")
             return Transition(at=line.at, to=destination(line.target, scope))
         case s.Command(verb="run"):
             return _run(line, scope, place)

@@ -16,6 +16,7 @@ from turnstep.schemas.agent import Action, Variable
 TOPIC_PREFIXES = ("subagent", "topic", "start_agent", "connected_subagent")
 SOURCES = ("MessagingSession", "MessagingEndUser", "VoiceCall")
 _SYSTEM_VARIABLES = ("user_input", "current_modality", "current_connection", "last_reply")
+_LAST_REPLY = ("interrupted", "interrupted_heard_text")
 _READABLE = ("variables", "outputs", "system_variables", "knowledge")
 _NOT_VALUES = {
     "actions": "it goes after `run`, as a tool's target, or alone in `{! }`",
@@ -64,6 +65,8 @@ class Scope:
             case s.Member(name="length"):
                 return e.Builtin(function="len", arguments=[self.expression(node.container)])
             case s.Member():
+                if named(node.container) == ("system_variables", "last_reply") and node.name not in _LAST_REPLY:
+                    self.report.unknown(node.name_at, "system variable", node.name, _LAST_REPLY, " in `last_reply`")
                 return e.Lookup(container=self.expression(node.container), key=e.Constant(value=node.name))
             case s.Index():
                 return e.Lookup(container=self.expression(node.container), key=self.expression(node.key))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from turnstep.agentscript import procedures
 from turnstep.agentscript import syntax as s
@@ -95,9 +96,12 @@ def _gates(lines: Sequence[s.AvailableWhen], scope: Scope) -> list[Gate]:
 
 
 def _callbacks(lines: Sequence[s.Line], action: str, scope: Scope) -> list[Statement]:
-    moves = (line for line in lines if isinstance(line, s.Command) and line.verb == "transition")
-    procedures.warn_dropped(moves, "directly under a tool", scope)
+    procedures.warn_dropped(filter(_is_move, lines), "directly under a tool", scope)
     return _sets_first(lines, replace(scope, ran=action, chained=set()))
+
+
+def _is_move(line: s.Line) -> TypeGuard[s.Command]:
+    return isinstance(line, s.Command) and line.verb == "transition"
 
 
 def _extras(clauses: Sequence[s.With], lines: Sequence[s.Line], what: str, scope: Scope) -> list[Statement]:
@@ -113,6 +117,8 @@ def _sets_first(lines: Sequence[s.Line], scope: Scope) -> list[Statement]:
 
 
 def _transition(entry: s.Entry, lines: Sequence[s.Line], scope: Scope) -> tuple[Transition, list[s.Line]]:
+    if not any(isinstance(line, s.To) for line in lines):
+        lines = [s.To(line.at, line.target) if _is_move(line) else line for line in lines]
     targets = [line.target for line in lines if isinstance(line, s.To)]
     if len(targets) != 1:
         message = f"{quote(entry.key)} needs exactly one destination, as in `@utils.transition to @subagent.name`"

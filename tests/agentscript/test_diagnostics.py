@@ -49,6 +49,13 @@ def test_every_unknown_name_is_reported_in_one_run_even_beside_a_syntax_error():
     ("text", "advice"),
     [
         (with_instructions("if 1:\n  | a\nelif 2:\n  | b\nelse:\n  | c"), "write `else if`"),
+        (with_instructions("if 1:\n  | a\nelseif 2:\n  | b"), "write `else if`"),
+        (with_instructions("for x in @variables.a:\n  | a"), "no loops"),
+        (with_instructions("@utils.transition to @topic.other"), "write `transition to`"),
+        (with_instructions("transition to @topic.other, to @topic.main"), "one destination"),
+        (with_instructions("| {!@system_variables.last_reply.interupted}"), 'did you mean "interrupted"'),
+        (f"model_config:\n  params:\n    top-p: 1\n{START}", "in double quotes"),
+        (f"```agentscript\n{START}", "Markdown"),
         (with_instructions("if @variables.a == true:\n  | a"), "write `True`"),
         (with_instructions("set @variables.a = null"), "write `None`"),
         (with_instructions("set @variables.a = b"), "write `@variables.b`"),
