@@ -20,21 +20,6 @@ def compact(record: Record) -> Json:
     return record.model_dump(mode="json", exclude_defaults=True)
 
 
-class Contract(Record):
-    """What a binding asks of its callers. It holds no secret, so a conversation records it."""
-
-    name: str
-    """The binding's own name: `GetOrder`, for the target `flow://GetOrder`."""
-    description: str = ""
-    parameters: Json | None = None
-    """A JSON Schema for its inputs. Without one, it takes any."""
-    examples: list[str] = []
-    requires: list[str] = []
-    """Bindings that must have succeeded first, by their own names."""
-    confirm: bool = False
-    """In a conversation, the user must agree to each call."""
-
-
 class Call(Record):
     """A request to run whatever is bound to a target."""
 
@@ -87,11 +72,30 @@ class Plan(Record):
     callee: Callee | None = None
 
 
+class Contract(Record):
+    """What a binding asks of its callers. It holds no secret, so a conversation records it."""
+
+    name: str
+    """The binding's own name: `GetOrder`, for the target `flow://GetOrder`."""
+    description: str = ""
+    parameters: Json | None = None
+    """A JSON Schema for its inputs. Without one, it takes any."""
+    examples: list[str] = []
+    requires: list[str] = []
+    """Bindings that must have succeeded first, by their own names."""
+    confirm: bool = False
+    """In a conversation, the user must agree to each call."""
+    plan: Plan | None = None
+    """How its calls are run at present."""
+
+
 class Attempt(Record):
     """One try at a call."""
 
     call: Call
     number: int = 1
+    assumed: Plan | None = None
+    """Set if the call was not planned. The attempt then checks the inputs, and runs only if this is still the plan."""
 
 
 class Setback(Record):
@@ -104,6 +108,8 @@ class Setback(Record):
     """The seconds to leave before it."""
     unanswered: bool = False
     """The attempt may have taken effect, or still be running."""
+    outdated: bool = False
+    """Nothing ran, because the plan that the attempt assumed is no longer the binding's."""
 
     @classmethod
     def silence(cls, action_id: str, wait: float | None = None) -> "Setback":

@@ -1,8 +1,10 @@
 """What the step takes and what it gives."""
 
+import hashlib
 from typing import Self
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from turnstep.schemas import limits
 from turnstep.schemas.events import Event, Opaque
@@ -12,6 +14,7 @@ from turnstep.schemas.ledger import Ledger
 STEP = "conversational_tool_selection"
 USER_INTERACTOR = "user_interactor"
 SEND_MESSAGE = "send_message"
+UNKNOWN_DIGEST = "UnknownDigest"
 
 
 class CustomAction(Frozen):
@@ -27,6 +30,10 @@ class CustomAction(Frozen):
     """Things a user might say that call for this action."""
     requires: list[str] = []
     """Action ids or binding names that must have succeeded before this action is offered."""
+
+
+def digest_of(actions: list[CustomAction]) -> str:
+    return hashlib.sha256(to_json(actions)).hexdigest()[:32]
 
 
 class ModelOptions(Frozen):
@@ -66,6 +73,8 @@ class SelectionRequest(Frozen):
     """What a longer history has established. Unset, it is read from `history`."""
     conversation_id: str | None = None
     """For logs and spans only."""
+    actions_digest: str | None = None
+    """Set by a conversation. Beside `custom_actions` it has the worker keep them, and alone it stands for them."""
 
 
 class Usage(Record):

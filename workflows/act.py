@@ -84,20 +84,27 @@ async def run_action(
     )
 
 
-async def perform(call: Call, *, summary: str, task_queue: str | None = None) -> Outcome:
-    """Make a call, with as many attempts as its binding allows. Only cancellation raises."""
-    plan = await _plan(call, summary, task_queue)
+async def perform(call: Call, *, summary: str, task_queue: str | None = None, known: Plan | None = None) -> Outcome:
+    """Make a call, with as many attempts as its binding allows. Only cancellation raises.
+
+    A `known` plan, recorded earlier, spares the step that makes one. Only our own activity can tell if it still holds.
+    """
+    assumed = known if known and not known.callee and not call.repeat else None
+    plan = _unsendable(call) or assumed or await _plan(call, summary, task_queue)
     if isinstance(plan, Setback):
         return Outcome(failure=unknown_outcome(call) if call.repeat else plan.failure)
-    parameters = call.parameters if plan.parameters is None else plan.parameters
-    call = call.model_copy(update={"parameters": parameters, "inputs": None})
+    if not assumed:
+        parameters = call.parameters if plan.parameters is None else plan.parameters
+        call = call.model_copy(update={"parameters": parameters, "inputs": None})
     in_doubt = call.repeat and not plan.repeatable
     failure = unknown_outcome(call)
     for number in range(2 if in_doubt else 1, plan.attempts + 1):
         label = summary if number == 1 else f"{summary} (attempt {number})"
-        ended = await _attempt(Attempt(call=call, number=number), plan, label, task_queue)
+        ended = await _attempt(Attempt(call=call, number=number, assumed=assumed), plan, label, task_queue)
         if isinstance(ended, Outcome):
             return ended.model_copy(update={"binding": plan.binding})
+        if ended.outdated:
+            return await perform(call.model_copy(update={"repeat": in_doubt}), summary=summary, task_queue=task_queue)
         failure = ended.failure
         in_doubt |= ended.unanswered and not plan.repeatable
         wait = min(2 ** (number - 2), 30) if ended.wait is None else ended.wait
@@ -112,7 +119,7 @@ async def perform(call: Call, *, summary: str, task_queue: str | None = None) ->
     return Outcome(failure=failure, simulated=plan.kind == "simulated", binding=plan.binding)
 
 
-async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setback:
+def _unsendable(call: Call) -> Setback | None:
     try:
         size = size_of(call)
     except ValueError:
@@ -120,6 +127,10 @@ async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setb
     if size > limits.PAYLOAD_BYTES:
         message = f"The inputs of {call.action_id} are over the payload limit of {limits.PAYLOAD_BYTES} bytes."
         return Setback(failure=Failure(kind="ask_user", message=message))
+    return None
+
+
+async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setback:
     try:
         return Plan.model_validate(await _step(PLAN, [compact(call)], f"Check {summary}", task_queue))
     except exceptions.FailureError as error:

@@ -42,6 +42,7 @@ class Desk:
         self._program: Program | None = None
         self._turns_before = self.memory.turns
         self._report = Report()
+        self._offers_sent: set[str] = set()
         self._current: Request | None = None
         self._confirmation: Confirmation | None = None
         self._last: TurnResult | None = None
@@ -141,7 +142,7 @@ class Desk:
         if self.memory.status == "escalated":
             self.memory.history.append(UserMessage(text=text))
         else:
-            effects = DurableEffects(self.program.bundle, self.memory, self._ask_user)
+            effects = DurableEffects(self.program.bundle, self.memory, self._ask_user, self._offers_sent)
             await Turn(self.program, self.memory, self._report, effects).take(text)
         self._finish_turn()
 
@@ -163,12 +164,13 @@ class Desk:
 
     async def _wait_for_verdict(self, asked: Confirmation, expiry: datetime) -> bool | None:
         waiting = self._inbox.waiting
+        label = f"Turn {self.memory.turns} · await confirmation of {asked.name[:40]}"
         unseeing = {request.id for request in waiting}  # a "yes" that was sent before the question is no answer to it
         while self._inbox.accepted < UPDATES_PER_RUN and workflow.now() < expiry:
             if not waiting:
                 with contextlib.suppress(TimeoutError):
                     await workflow.wait_condition(
-                        lambda: bool(waiting), timeout=expiry - workflow.now(), timeout_summary="Await confirmation"
+                        lambda: bool(waiting), timeout=expiry - workflow.now(), timeout_summary=label
                     )
             if not waiting:
                 break

@@ -108,6 +108,7 @@ class Catalog:
             examples=terms.examples,
             requires=self._requirements(entry),
             confirm=terms.confirm,
+            plan=entry.runner.plan,
         )
 
     def offered(self) -> list[CustomAction]:

@@ -36,3 +36,7 @@ class Unanswered(Exception):
 
 class UnusableResult(Exception):
     """The action ran, and what it returned cannot be passed on. The text is for the model, so it quotes no value."""
+
+
+class Outdated(Exception):
+    """An attempt assumed a plan that its binding no longer has."""

@@ -23,15 +23,15 @@ from turnstep.schemas.calls import (
     Contract,
     Delivery,
     Outcome,
-    Plan,
     Setback,
     compact,
 )
 from turnstep.schemas.config import Config
+from turnstep.schemas.failures import Failure
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
 from turnstep.steps.actions.catalog import Catalog, Modules
-from turnstep.steps.actions.failures import ActionFailed, Unanswered, UnusableResult
+from turnstep.steps.actions.failures import ActionFailed, Outdated, Unanswered, UnusableResult
 from turnstep.steps.actions.outputs import read_result
 from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.bindings.workflow import payload_of
@@ -128,24 +128,15 @@ class Registry:
         call = Call.model_validate(request)
         try:
             runner = self._runner(call)
-            parameters = call.parameters
-            for schema in (call.inputs, runner.terms.parameters):
-                parameters = parameters if schema is None else check(schema, parameters)
-            runner.check(parameters)
+            parameters = _checked(call, runner)
         except Exception as error:
             raise self._report(error, call, repeatable=True) from None
         entry = self.catalog.find(call.target)
-        plan = Plan(
-            kind=runner.kind,
-            binding=entry.name if entry and entry.name != call.target else None,
-            attempts=runner.terms.attempts or 1,
-            timeout=runner.terms.timeout,
-            start_timeout=runner.terms.start_timeout,
-            repeatable=bool(runner.terms.repeatable),
-            parameters=None if parameters == call.parameters else parameters,
-            callee=runner.callee,
-        )
-        return compact(plan)
+        particulars = {
+            "binding": entry.name if entry and entry.name != call.target else None,
+            "parameters": None if parameters == call.parameters else parameters,
+        }
+        return compact(runner.plan.model_copy(update=particulars))
 
     @activity.defn(name=ATTEMPT)
     async def _attempt(self, request: Json) -> Json:
@@ -153,7 +144,12 @@ class Registry:
         repeatable = False
         try:
             runner = self._runner(attempt.call)
-            repeatable = bool(runner.terms.repeatable)
+            repeatable = runner.plan.repeatable
+            if attempt.assumed:
+                if attempt.assumed != runner.plan:
+                    raise Outdated
+                call = attempt.call.model_copy(update={"parameters": _checked(attempt.call, runner), "inputs": None})
+                attempt = Attempt(call=call, number=attempt.number)
             return compact(await observe_attempt(runner.kind, attempt, execute(runner, attempt)))
         except (Exception, SystemExit) as error:  # `sys.exit` in an action must not stop the worker
             raise self._report(error, attempt.call, repeatable=repeatable) from None
@@ -185,6 +181,9 @@ class Registry:
                 setback = Setback.stated(failure.model_copy(update={"message": message}), error.retry_after)
             case InvalidParameters():
                 return self._report(ActionFailed("ask_user", f"Invalid inputs: {error}"), call, repeatable=repeatable)
+            case Outdated():
+                changed = Failure(kind="retry_later", message=f"The binding of {call.action_id} has changed.")
+                return _failure(Setback(failure=changed, outdated=True), f"{call.action_id}: to be planned again")
             case Unanswered(retry_after=wait):
                 setback = Setback.silence(call.action_id, wait)
             case TimeoutError():
@@ -200,14 +199,22 @@ class Registry:
         else:
             level, detail = logging.ERROR, "".join(traceback.format_exception(error))
         logger.log(level, "%s failed (%s; key %s): %s", call.target, kind, call.key, self._variables.redact(detail))
-        # The details pass through a payload codec and the message does not, so the message holds no one's data.
-        return ApplicationError(
-            f"{call.action_id}: {kind}",
-            compact(setback),
-            type=SETBACK,
-            non_retryable=True,
-            category=ApplicationErrorCategory.BENIGN,
-        )
+        return _failure(setback, f"{call.action_id}: {kind}")
+
+
+def _failure(setback: Setback, message: str) -> ApplicationError:
+    """The details pass through a payload codec and the message does not, so the message holds no one's data."""
+    category = ApplicationErrorCategory.BENIGN
+    return ApplicationError(message, compact(setback), type=SETBACK, non_retryable=True, category=category)
+
+
+def _checked(call: Call, runner: Runner) -> Json:
+    """A call's parameters with their defaults, once they are known to suit both the caller and the binding."""
+    parameters = call.parameters
+    for schema in (call.inputs, runner.terms.parameters):
+        parameters = parameters if schema is None else check(schema, parameters)
+    runner.check(parameters)
+    return parameters
 
 
 async def execute(runner: Runner, attempt: Attempt) -> Outcome:

@@ -1,10 +1,11 @@
 """What the registry needs from each kind of binding."""
 
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any
 
 from turnstep.schemas.bindings import Terms
-from turnstep.schemas.calls import Attempt, Callee
+from turnstep.schemas.calls import Attempt, Callee, Plan
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.config import Place, Variables
@@ -22,6 +23,19 @@ class Runner:
     def __init__(self, terms: Terms, place: Place) -> None:
         self.terms = terms
         self.place = place
+
+    @cached_property
+    def plan(self) -> Plan:
+        """What is the same for every call."""
+        terms = self.terms
+        return Plan(
+            kind=self.kind,
+            attempts=terms.attempts or 1,
+            timeout=terms.timeout,
+            start_timeout=terms.start_timeout,
+            repeatable=bool(terms.repeatable),
+            callee=self.callee,
+        )
 
     def prepare(self, variables: Variables) -> None:
         """Read the environment. Raises `ConfigError`."""

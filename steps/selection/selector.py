@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError
 from temporalio import activity
+from temporalio.converter import PayloadCodec
 
 from turnstep.schemas import limits
 from turnstep.schemas.frozen import size_of
@@ -18,6 +19,7 @@ from turnstep.steps.selection.asking import Variant, ask
 from turnstep.steps.selection.errors import InvalidRequest, InvalidSelection
 from turnstep.steps.selection.inquiry import Inquiry
 from turnstep.steps.selection.judging import fault_in, selection_from
+from turnstep.steps.selection.kept_actions import KeptActions
 from turnstep.steps.selection.offer import Registry
 from turnstep.steps.selection.request import validated
 from turnstep.steps.selection.variants import Variants
@@ -31,16 +33,17 @@ PROMPT_BYTES = limits.PAYLOAD_BYTES - 128 * limits.KIB
 class Selector:
     """Picks one action, or a reply. One selector serves all of a worker's selections."""
 
-    def __init__(self, settings: Settings, registry: Registry | None = None) -> None:
+    def __init__(self, settings: Settings, registry: Registry | None = None, codec: PayloadCodec | None = None) -> None:
         self._settings = settings
         self._registry = registry
-        self._variants = Variants(open_cache(settings))
+        self._variants = Variants(open_cache(settings, codec))
         self._provider = Provider(settings)
+        self._kept = KeptActions()
 
     @activity.defn(name=STEP)
     async def activity(self, request: Any) -> Selection:
         """Takes plain JSON: a request that Temporal failed to decode would be retried, and its fault not named."""
-        return await self.select(validated(SelectionRequest, request, "request"))
+        return await self.select(self._kept.restored(validated(SelectionRequest, request, "request")))
 
     async def select(self, request: SelectionRequest) -> Selection:
         """Raises `InvalidRequest`, `InvalidSelection`, `ModelRejected` or `ModelUnavailable`."""

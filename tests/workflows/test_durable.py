@@ -1,0 +1,102 @@
+"""What a turn writes to history, and what it saves by leaving things out."""
+
+import json
+
+import pytest
+from temporalio.worker import Replayer
+
+from tests.hosting import hosting
+from turnstep.schemas import Action, Agent, Topic
+from turnstep.schemas.calls import ATTEMPT, PLAN
+from turnstep.schemas.selection import STEP
+from turnstep.steps import ActionFailed, action
+from turnstep.testing import call, say
+from turnstep.workflows import Conversation
+
+DESCRIPTION = "Find a parcel by its number."
+AGENT = Agent(
+    name="post",
+    instructions="Be brief.",
+    start="desk",
+    topics=[Topic(name="desk", actions=[Action(name="find")])],
+)
+
+
+def finder(calls, *, fails=False, **terms):
+    @action(**terms)
+    async def find(number: int, depth: int = 2) -> str:
+        """Find a parcel by its number."""
+        calls.append((number, depth))
+        if fails:
+            raise ActionFailed("retry_later", "Busy.")
+        return "In Ghent."
+
+    return [find]
+
+
+def answer(request):
+    return say("Done.") if request["messages"][-1]["role"] == "tool" else call("find", number=7)
+
+
+def scheduled(history, name):
+    events = (event.activity_task_scheduled_event_attributes for event in history.events)
+    return [json.loads(each.input.payloads[0].data) for each in events if each.activity_type.name == name]
+
+
+def local_activities(history):
+    markers = (event.marker_recorded_event_attributes.details for event in history.events)
+    return [json.loads(each["data"].payloads[0].data)["activity_type"] for each in markers if "data" in each]
+
+
+async def test_a_run_holds_its_tools_once_and_every_prompt_whole(temporal, queue):
+    calls = []
+    async with hosting(temporal, queue, AGENT, answer, actions=finder(calls)) as h:
+        conversation = h.conversation()
+        await conversation.send("one")
+        await conversation.send("two")
+        [history] = await h.runs(conversation)
+    assert [DESCRIPTION in json.dumps(request) for request in scheduled(history, STEP)] == [True, False, False, False]
+    results = (event.activity_task_completed_event_attributes.result.payloads for event in history.events)
+    prompts = [json.loads(each[0].data)["prompt"] for each in results if each and b'"prompt"' in each[0].data]
+    assert [json.loads(prompt) for prompt in prompts] == h.model.requests
+    assert all(DESCRIPTION in prompt for prompt in prompts)
+    assert (calls, local_activities(history)) == ([(7, 2), (7, 2)], [])
+
+
+@pytest.mark.parametrize("lean", [False, True])
+async def test_a_new_worker_is_sent_the_tools_again(temporal, queue, lean):
+    async with hosting(temporal, queue, AGENT, answer, actions=finder([]), lean=lean) as h:
+        conversation = h.conversation()
+        await conversation.send("one")
+    async with hosting(temporal, queue, AGENT, answer, actions=finder([]), lean=lean) as h:
+        turn = await conversation.send("two")
+        [history] = await h.runs(conversation)
+    assert (turn.reply, turn.error) == ("Done.", None)
+    assert [request["tools"][0]["function"]["description"] for request in h.model.requests] == [DESCRIPTION] * 2
+    await Replayer(workflows=[Conversation], data_converter=h.client.data_converter).replay_workflow(history)
+
+
+async def test_an_open_conversation_follows_a_bindings_new_policy(temporal, queue):
+    calls = []
+    async with hosting(temporal, queue, AGENT, answer, actions=finder(calls, fails=True, attempts=3)) as h:
+        conversation = h.conversation()
+        await conversation.open()
+    async with hosting(temporal, queue, AGENT, answer, actions=finder(calls, fails=True, attempts=1)) as h:
+        turn = await conversation.send("one")
+        [history] = await h.runs(conversation)
+    assert calls == [(7, 2)]
+    assert [entry.failure.message for entry in turn.trace if entry.kind == "ran"] == ["Busy."]
+    assert ["assumed" in attempt for attempt in scheduled(history, ATTEMPT)] == [True, False]
+    assert local_activities(history) == [PLAN]
+
+
+async def test_lean_keeps_prompts_out_of_history_and_actions_in_activities(temporal, queue):
+    async with hosting(temporal, queue, AGENT, answer, actions=finder([]), lean=True) as h:
+        conversation = h.conversation()
+        turn = await conversation.send("one")
+        [history] = await h.runs(conversation)
+    assert (local_activities(history), scheduled(history, STEP)) == ([STEP, STEP], [])
+    assert len(scheduled(history, ATTEMPT)) == 1
+    assert DESCRIPTION in json.dumps(h.model.requests[0])
+    assert not any(DESCRIPTION.encode() in event.SerializeToString() for event in history.events)
+    assert [entry.instructions for entry in turn.trace if entry.kind == "selected"] == ["Be brief."] * 2
