@@ -36,9 +36,12 @@ const tokensOf = ({ usage }) => usage.input_tokens + usage.output_tokens;
 
 function sections(turn) {
   const variables = fields(turn.variables ?? {});
+  // The rest of a confirmed turn goes on in its topic without entering it.
+  const resumed = turn.topic && !turn.trace.some(({ kind }) => kind === "entered") && STEPS.entered(turn);
+  const asked = turn.confirmation && step("asked", ["Asked to confirm ", el("code", turn.confirmation.name)], []);
   return [
     turn.error && el("div.failure", el("b", "The turn failed"), turn.error),
-    el("ol.steps", turn.trace.map((entry) => STEPS[entry.kind]?.(entry))),
+    el("ol.steps", resumed, turn.trace.map((entry) => STEPS[entry.kind]?.(entry)), asked),
     variables && el("section.after", el("h3.label", "Variables after this turn"), variables),
   ];
 }

@@ -28,7 +28,7 @@ async def test_schemathesis_finds_no_server_error(temporal, queue, tmp_path):
     async with served(temporal, queue) as site:
         await site.http.post(f"/v1/conversations/{queue}/messages", json={"text": "hi"})
         # A live conversation's stream has no end, and `end` would leave the other routes nothing to work on.
-        later = [word for name in ("follow_conversation", "end") for word in ("--exclude-operation-id", name)]
-        status, output = await fuzz(site, tmp_path, "--phases", "fuzzing", "--max-examples", "8", *later)
+        left_out = [word for name in ("follow_conversation", "end") for word in ("--exclude-operation-id", name)]
+        status, output = await fuzz(site, tmp_path, "--phases", "fuzzing", "--max-examples", "8", *left_out)
         assert status == 0, output
         assert len(site.model.requests) > 1

@@ -27,7 +27,7 @@ async def test_no_worker_is_a_503_and_the_same_key_works_once_there_is_one(tempo
         assert queue in answer.json()["message"]
         assert (await site.http.get(f"{path}/turns")).json()["turns"] == []
     async with served(temporal, queue) as site:
-        while not await site.gateway.ping():
+        while not await site.gateway.ping():  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         assert (await site.http.post(f"{path}/messages", **HI)).json()["number"] == 1
 

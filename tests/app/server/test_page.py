@@ -98,11 +98,12 @@ async def test_a_call_waits_for_its_button_and_the_inspector_explains_the_chosen
     await expect(bubbles(page).last).to_have_text("Paid.")
     await expect(page.locator(".verdict")).to_have_text(["Declined", "Confirmed"])
     await expect(button(page, "Confirm")).to_have_count(0)
+    await expect(page.locator("#trace .entered")).to_have_text("Topic desk")
     await expect(page.locator("#trace .ran")).to_contain_text('Outputsreceipt"paid acct_2"')
     await expect(page.locator("#trace .changed")).to_have_text('Set receipt"" → "paid acct_2"')
 
     await button(page, "Turn 1").click()
-    await expect(page.locator("#trace h3")).to_contain_text(["Topic desk", "Picked pay"])
+    await expect(page.locator("#trace h3")).to_contain_text(["Topic desk", "Picked pay", "Asked to confirm pay"])
     await expect(page.locator("#trace .chips li")).to_have_text(["pay", "person"])
     await expect(page.locator("#trace .withheld")).to_have_text("close_accountavailable when @variables.verified")
     await page.get_by_text("Instructions").click()
