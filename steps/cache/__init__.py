@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from temporalio.converter import PayloadCodec
+
 from turnstep.steps.cache.memory import MemoryCache
 from turnstep.steps.settings import Settings
 
@@ -20,11 +22,13 @@ class Cache(Protocol):
     async def aclose(self) -> None: ...
 
 
-def open_cache(settings: Settings) -> Cache:
+def open_cache(settings: Settings, codec: PayloadCodec | None = None) -> Cache:
     if settings.cache_url is None:
         return MemoryCache(settings.cache_bytes, settings.cache_seconds)
     try:
+        from turnstep.steps.cache.encoded import EncodedCache
         from turnstep.steps.cache.shared import SharedCache
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("TURNSTEP_CACHE_URL needs an extra: pip install 'turnstep[redis]'") from error
-    return SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds)
+    shared = SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds)
+    return EncodedCache(shared, codec) if codec else shared
