@@ -66,7 +66,7 @@ async def test_a_message_whose_connection_breaks_still_gets_its_one_turn(tempora
         relay.cut()
         return "paid"
 
-    async with hosting(temporal, queue, AGENT, [call("pay"), say("Paid.")], actions=[pay]) as h:
+    async with hosting(temporal, queue, AGENT, [call("pay"), say("Paid.")], actions=[pay]):
         conversation = ConversationClient(await relay.client(), queue, agent="desk", task_queue=queue)
         turn = await conversation.send("Pay")
         assert (turn.number, turn.reply, (await conversation.state()).turns) == (1, "Paid.", 1)
