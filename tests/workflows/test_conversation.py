@@ -273,7 +273,10 @@ async def test_a_confirmation_expires(host):
 
         await until(lapsed)
         assert (await refused(conversation.confirm(asked.confirmation.id))).kind == "conflict"
+        [history] = await h.runs(conversation)
     assert not paid
+    labels = [json.loads(event.user_metadata.summary.data or "null") for event in history.events]
+    assert "Turn 1 · await confirmation of pay" in labels
 
 
 async def test_an_escalated_conversation_belongs_to_a_person_until_handed_back(host):
