@@ -4,6 +4,7 @@ Times are the least CPU time of several runs, so other work on the machine chang
 """
 
 import argparse
+import gc
 import re
 import time
 from collections.abc import Callable
@@ -65,7 +66,12 @@ def main() -> None:
     for factor in (1, 2, 5, 10):
         text = enlarged(largest, min(factor * len(largest), SCRIPT_BYTES * 9 // 10))
         seconds, megabytes = least_time(partial(load_and_check, text)), len(text.encode()) / 1e6
-        print(f"largest script x{factor}, {megabytes:.2f} MB: {seconds:.3f} s, {seconds / megabytes:.2f} s/MB")
+        # Python's collector makes its full passes only once the heap has grown, which hides the loader's own slope.
+        gc.disable()
+        own = least_time(partial(load_and_check, text))
+        gc.enable()
+        rates = f"{seconds / megabytes:.2f} s/MB, or {own / megabytes:.2f} with the garbage collector off"
+        print(f"largest script x{factor}, {megabytes:.2f} MB: {seconds:.3f} s, {rates}")
 
     room = SCRIPT_BYTES - 1000
     refused = {
@@ -75,6 +81,7 @@ def main() -> None:
         "2 MiB of signs": GUARD + "-" * room,
         "2,000 nested blocks": "".join(f"{' ' * depth}a:\n" for depth in range(2000)),
         "too deep only at the end of 1.9 MiB": f"{enlarged(largest, room * 19 // 20)}\n{GUARD}{'(' * 200}",
+        "too deep only after 2 MiB of one-word lines": "a:\n" * (room // 3) + GUARD + "(" * 200,
     }
     for name, text in refused.items():
         print(f"refused, {name}: {least_time(partial(refuse, text)):.3f} s")
