@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import logging
+import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
@@ -66,7 +67,7 @@ class TurnstepPlugin(SimplePlugin):
         settings: Unset, they are read from the environment.
         simulate: Answers the calls of targets that have no binding, for trials and tests.
 
-    Nothing is read until a worker is built, so a process that only sends messages needs no model or secret.
+    Only `TURNSTEP_CODEC` is read before a worker is built, so a process that only sends messages needs no model.
     """
 
     def __init__(
@@ -80,14 +81,16 @@ class TurnstepPlugin(SimplePlugin):
         simulate: Callable[[Call], Any] | None = None,
     ) -> None:
         super().__init__(
-            "turnstep", data_converter=_amend_converter, interceptors=[ClientTracing()], workflow_runner=_pass_through
+            "turnstep", data_converter=self._converter, interceptors=[ClientTracing()], workflow_runner=_pass_through
         )
         self._modules, self._bindings, self._simulate = modules, bindings, simulate
         self._given_agents, self._given_config, self._given_settings = agents, config, settings
         self._workers = 0
+        self._clients_codec: PayloadCodec | None = None
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
+        self._clients_codec = config["client"].data_converter.payload_codec
         for option, (usual, ours) in _RECOVERY.items():
             if config.get(option) == usual:
                 config[option] = ours  # type: ignore[literal-required]
@@ -116,13 +119,19 @@ class TurnstepPlugin(SimplePlugin):
         """An agent's targets that nothing is bound to. An MCP server's tools count once a worker runs."""
         return self._agents.unbound(agent)
 
+    def _converter(self, converter: DataConverter | None) -> DataConverter:
+        converter = converter or DataConverter.default
+        if converter.payload_codec is None:
+            converter = dataclasses.replace(converter, payload_codec=self._named_codec)
+        return _amend_converter(converter)
+
     @cached_property
     def _settings(self) -> Settings:
         return self._given_settings or read_settings()
 
     @cached_property
-    def _codec(self) -> PayloadCodec | None:
-        return import_codec(self._settings)
+    def _named_codec(self) -> PayloadCodec | None:
+        return import_codec(self._settings) if self._given_settings or os.environ.get("TURNSTEP_CODEC") else None
 
     @cached_property
     def _config(self) -> Config:
@@ -137,7 +146,7 @@ class TurnstepPlugin(SimplePlugin):
 
     @cached_property
     def _selector(self) -> Selector:
-        return Selector(self._settings, self._registry)
+        return Selector(self._settings, self._registry, self._clients_codec)
 
     @cached_property
     def _declared_agents(self) -> list[Agent]:
@@ -159,9 +168,8 @@ class TurnstepPlugin(SimplePlugin):
         return await self._selector.select(request)
 
 
-def _amend_converter(converter: DataConverter | None) -> DataConverter:
+def _amend_converter(converter: DataConverter) -> DataConverter:
     """Change only what is still at its default, so that the user's codec, storage and converters stay in force."""
-    converter = converter or DataConverter.default
     if converter.payload_converter_class is DefaultPayloadConverter:
         converter = dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
     if converter.payload_codec and converter.failure_converter_class is DefaultFailureConverter:
@@ -186,8 +194,7 @@ def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
 
 async def connect(plugin: TurnstepPlugin) -> Client:
     """A client by Temporal's standard settings, with the codec that `TURNSTEP_CODEC` names."""
-    converter = DataConverter(payload_codec=plugin._codec)
-    return await Client.connect(**requirements.temporal_connection(), data_converter=converter, plugins=[plugin])
+    return await Client.connect(**requirements.temporal_connection(), plugins=[plugin])
 
 
 def main() -> None:

@@ -7,12 +7,19 @@ from contextlib import suppress
 
 import pytest
 import redis
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.worker import Worker
 
 from tests.steps.stepping import TRACKED, request, stepping
 from turnstep.app.local.programs import program
+from turnstep.schemas import Agent, Topic
 from turnstep.steps.cache import shared
 from turnstep.steps.selection import Selector
 from turnstep.testing import delayed, say
+from turnstep.worker import TurnstepPlugin
+from turnstep.workflows import ConversationClient
 
 PATIENT = 30
 
@@ -103,3 +110,44 @@ async def test_a_frozen_server_is_waited_for_once_and_then_left_alone(valkey, mo
         valkey.process.send_signal(signal.SIGCONT)
         assert (await step(say("b"))).text == "b"
     assert valkey.client.keys() == []
+
+
+class Reversing(PayloadCodec):
+    def __init__(self, key):
+        self.key = key
+
+    async def encode(self, payloads):
+        assert self.key, "no key"
+        return [Payload(metadata={"key": self.key}, data=each.SerializeToString()[::-1]) for each in payloads]
+
+    async def decode(self, payloads):
+        assert all(each.metadata["key"] == self.key for each in payloads), "another key"
+        return [Payload.FromString(each.data[::-1]) for each in payloads]
+
+
+async def test_entries_pass_through_the_codec_of_the_workers_client(valkey, temporal, queue):
+    agent = Agent(name="desk", start="front", topics=[Topic(name="front", description="All")])
+    async with stepping(answers=[say("private reply")]) as step:
+        settings = step.model.settings.model_copy(update={"cache_url": valkey.url, "cache_timeout_seconds": PATIENT})
+        client = await Client.connect(
+            temporal,
+            plugins=[TurnstepPlugin(agents=[agent], settings=settings)],
+            data_converter=DataConverter(payload_codec=Reversing(b"one")),
+        )
+        async with Worker(client, task_queue=queue):
+            for name in "ab":
+                turn = await ConversationClient(client, queue + name, agent="desk", task_queue=queue).send("Hi")
+                assert turn.reply == "private reply"
+    [entry] = valkey.client.lrange(*valkey.client.keys(), 0, -1)
+    assert (b"private" in entry, b"private" in entry[::-1], len(step.requests)) == (False, True, 1)
+
+
+async def test_a_change_of_codec_or_its_failure_costs_only_a_call_of_the_model(valkey):
+    async with stepping(answers=map(say, "abcdef")) as step:
+        settings = step.model.settings.model_copy(update={"cache_url": valkey.url, "cache_timeout_seconds": PATIENT})
+        texts = ""
+        for codec in (None, Reversing(b"one"), Reversing(b"two"), None, Reversing(b"")):
+            selector = Selector(settings, codec=codec)
+            texts += "".join([(await selector.activity(request())).text for _ in range(2)])
+            await selector.aclose()
+    assert texts == "aabbccddef"
