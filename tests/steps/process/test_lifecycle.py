@@ -94,6 +94,28 @@ async def test_a_sigterm_under_load_repeats_no_model_call_and_no_action(
     assert sorted(ledger(tmp_path)) == sorted(orders)
 
 
+async def test_a_worker_runs_no_more_activities_at_once_than_its_limit(
+    tmp_path, environment, model, clerk, client, conversation
+):
+    async def waiting(chat):
+        described = (await client.get_workflow_handle(chat.id).describe()).raw_description
+        return any(not activity.HasField("last_started_time") for activity in described.pending_activities)
+
+    async with worker_process(tmp_path, environment | {"TURNSTEP_MAX_ACTIVITIES": "1"}):
+        first, second = conversation(), conversation()
+        await asyncio.gather(first.open(), second.open())
+        turns = [await first.submit("slow-1")]
+        await until(lambda: model.requests)
+        turns.append(await second.submit("slow-2"))
+        while not await waiting(second):
+            assert len(model.requests) == 1
+        await second.state()  # time enough for a free slot to have taken it
+        assert await waiting(second)
+        assert len(model.requests) == 1
+        clerk.release.set()
+        assert [(await turn.result()).reply for turn in turns] == ["It has shipped."] * 2
+
+
 async def test_a_drain_ends_at_its_limit(tmp_path, environment, model, conversation):
     async with worker_process(tmp_path, environment | {"TURNSTEP_DRAIN_SECONDS": "0.2"}, FILE) as worker:
         await conversation().submit("slow")
