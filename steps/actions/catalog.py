@@ -52,6 +52,7 @@ class Catalog:
         self.entries: dict[str, Entry] = {}
         self.servers: dict[str, McpServer] = {}
         self._connected: set[str] = set()
+        self._contracts: dict[str, Contract] = {}
         self._folder = config.folder
         self._select = select
         in_file, in_python = Place(config.file), Place(None)
@@ -100,6 +101,11 @@ class Catalog:
     def contract(self, target: str) -> Contract | None:
         if (entry := self.find(target)) is None:
             return None
+        if entry.name not in self._contracts:  # Every selection asks for the contract of each of its actions.
+            self._contracts[entry.name] = self._contract(entry)
+        return self._contracts[entry.name]
+
+    def _contract(self, entry: Entry) -> Contract:
         terms = entry.runner.terms
         return Contract(
             name=entry.name,
@@ -136,6 +142,7 @@ class Catalog:
                 alone = self.servers[name].binding.tool
                 self._add(Entry(name, runner) if alone else Entry(f"{name}.{tool}", runner, name))
             self._connected.add(name)
+        self._contracts.clear()
         self._check_order()
 
     def _functions(self, reference: str, place: Place) -> Iterator[Callable[..., Any]]:

@@ -1,6 +1,7 @@
 """A worker's life: wait for Temporal, serve until told to stop, then drain."""
 
 import asyncio
+import gc
 import logging
 import re
 import signal
@@ -98,6 +99,7 @@ class _Process:
         while not all(worker.is_running for worker in self._workers):  # noqa: ASYNC110 - the SDK has no event for it
             await asyncio.sleep(0.01)
         self._when_ready()
+        gc.freeze()  # What is loaded by now stays for good. Walking it made each full collection stall every turn.
         logger.info("Ready on %s", " and ".join(worker.task_queue for worker in self._workers))
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 from turnstep.schemas import limits
@@ -138,6 +139,7 @@ def _wire_names(actions: list[CustomAction]) -> list[str]:
     return [name if uses[name] == 1 and LEGAL_NAME.fullmatch(name) else fallback for name, fallback in pairs]
 
 
+@lru_cache(maxsize=4096)
 def _suffixed(module_id: str, action_id: str) -> str:
     """A legal name that depends on nothing else in the request."""
     digest = hashlib.sha256(f"{len(module_id)}:{module_id}{action_id}".encode()).hexdigest()
