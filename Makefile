@@ -18,6 +18,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+bench: .venv/demo-$(FILES) .venv-peers/ready
+	@$(INSTALL) --group bench
+	$(BIN)/python -m benchmarks.cost.compare .venv-peers/bin/python
+
 install: .venv/all-$(FILES)
 
 .venv/ready:
@@ -35,3 +39,9 @@ install: .venv/all-$(FILES)
 	@echo "Installing turnstep and its test tools into .venv" >&2
 	@$(INSTALL) --editable '.[local,mcp,otlp,redis,serve]' --group dev
 	@rm -f .venv/all-* .venv/demo-*; touch .venv/demo-$(FILES) $@
+
+.venv-peers/ready: benchmarks/cost/contenders/requirements.txt
+	@echo "Installing the peers into .venv-peers" >&2
+	@$(PYTHON) -m venv .venv-peers
+	@.venv-peers/bin/python -m pip install -qq --requirement $<
+	@touch $@
