@@ -194,7 +194,9 @@ def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
 
 async def connect(plugin: TurnstepPlugin) -> Client:
     """A client by Temporal's standard settings, with the codec that `TURNSTEP_CODEC` names."""
-    return await Client.connect(**requirements.temporal_connection(), plugins=[plugin])
+    connection = requirements.temporal_connection()
+    connection["plugins"] = [plugin]
+    return await Client.connect(**connection)
 
 
 def main() -> None:

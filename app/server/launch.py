@@ -24,6 +24,7 @@ from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
 from turnstep.steps.config import load_config
 from turnstep.steps.settings import read_settings
+from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.worker import TurnstepPlugin, read_agent
 
 
@@ -39,6 +40,7 @@ async def launch(file: Path | None, agent: str | None, simulate: bool, host: str
         names = [agent] if agent else [found.name for found in _configured()[1]]
         plugin, agents, queue = None, _agents(names, agent), read_settings().task_queue
 
+    start_exporting()
     with _listen(host, port) as listener, suppress(asyncio.CancelledError):
         async with connected(plugin) as connection, AsyncExitStack() as stack:
             if plugin:

@@ -22,7 +22,7 @@ def said(role: str, *texts: str) -> str:
 def asked(body: Json) -> str:
     """The messages of a request to Chat Completions or to Responses."""
     system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-    items = [*system, *body.get("messages", body.get("input", []))]
+    items = [*system, *(body.get("messages") or body.get("input") or [])]
     return text_of([message for item in items if (message := _message(item))])
 
 

@@ -9,6 +9,8 @@ import copy
 import hashlib
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +52,16 @@ class WorkflowSpan:
         """For what runs under this span. In a replay it is sent only to a local activity that had not finished."""
         return self._parent if workflow.unsafe.is_replaying() else header_of(self._span)
 
+    @contextmanager
+    def _ending(self) -> Iterator[trace.Span]:
+        """A host's processor may export at once, and what its exporter does is no part of the workflow."""
+        with (
+            workflow.unsafe.sandbox_unrestricted(),
+            workflow.unsafe.imports_passed_through(),
+            trace.use_span(self._span, end_on_exit=True) as span,
+        ):
+            yield span
+
     @cached_property
     def _span(self) -> trace.Span:
         info, tracer = workflow.info(), trace.get_tracer(signals.SCOPE)
@@ -70,7 +82,7 @@ class TurnSpan(WorkflowSpan):
     def end(self, turn: TurnResult) -> None:
         if workflow.unsafe.is_replaying():
             return
-        with trace.use_span(self._span, end_on_exit=True) as span:
+        with self._ending() as span:
             outcome: Labels = {"turnstep.status": turn.status, "turnstep.topic": turn.topic or ""}
             span.set_attributes(outcome | {"turnstep.turn": turn.number, "turnstep.message.id": turn.message_id})
             if content.is_wanted(span):
@@ -96,7 +108,7 @@ class CalleeSpan(WorkflowSpan):
         if workflow.unsafe.is_replaying():
             return
         error = asyncio.CancelledError() if attempt.cancelled() else attempt.exception()
-        with trace.use_span(self._span, end_on_exit=True) as span:
+        with self._ending() as span:
             span.set_attribute(signals.TOOL_CALL, self._call["key"])
             if content.is_wanted(span):
                 span.set_attribute(signals.TOOL_ARGUMENTS, text_of(self._call.get("parameters", {})))
