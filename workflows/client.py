@@ -3,6 +3,7 @@
 import asyncio
 import random
 import uuid
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -51,10 +52,11 @@ _INTERRUPTIONS = {
     RPCStatusCode.INTERNAL,
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.UNKNOWN,
+    # Once two workers in a row have died holding its task, a workflow takes no update until a third has done it.
+    RPCStatusCode.FAILED_PRECONDITION,
 }
-# The SDK retries for up to 10 s within each try, so together they outlast an outage of about a minute.
-_TRIES = 10
-_PAUSE_SECONDS = 1.0
+# About a minute in all. While Temporal is down, the SDK's own retries add up to 10 s to each.
+_PAUSE_SECONDS = (0.5, 1, 2, 4, 8, 8, 8, 8, 8, 8)
 
 
 class ConversationError(Exception):
@@ -164,20 +166,19 @@ class ConversationClient:
     async def _update(
         self, name: str, args: list[Any], result_type: type[Result], update_id: str | None = None, wait: bool = True
     ) -> Result:
-        """Send an update, and again under the same id whenever the connection to Temporal breaks."""
+        """Send an update, and again under the same id whenever it is interrupted."""
         _refuse_unsendable([args, self._start])
         options = {"args": args, "id": update_id or str(uuid.uuid4()), "result_type": result_type}
-        tries_left = _TRIES
+        pauses = deque(_PAUSE_SECONDS)
         while True:
-            tries_left -= 1
             try:
                 return await self._deliver(name, options, result_type, wait)
             except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
                 # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
                 cause = error if isinstance(error, RPCError) else error.__cause__ or error
-                if not (tries_left and isinstance(cause, RPCError) and cause.status in _INTERRUPTIONS):
+                if not (pauses and isinstance(cause, RPCError) and cause.status in _INTERRUPTIONS):
                     raise cause from None
-            await asyncio.sleep(random.uniform(0, _PAUSE_SECONDS))
+            await asyncio.sleep(pauses.popleft() * random.uniform(0.8, 1.2))
 
     async def _deliver(self, name: str, options: Json, result_type: type[Result], wait: bool) -> Result:
         """Offer an update until it is accepted, whatever run the conversation is in by then."""
