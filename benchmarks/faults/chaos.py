@@ -26,9 +26,9 @@ class Chaos:
         order = list(Counter(blows).elements())
         self._random.shuffle(order)
         async with asyncio.TaskGroup() as background:
-            for number, blow in enumerate(order, 1):
-                await _reached(progress, LAST_BLOW_AT * number / len(order))
-                victim = self._random.choice(await self._cluster.ready_workers(1))
+            for number, blow in enumerate(order):
+                await _advance(progress, (LAST_BLOW_AT - progress()) / (len(order) - number))
+                victim, *_ = await self._cluster.ready_workers(1)  # the older, since a new one may hold no work yet
                 if progress() == 1:
                     return
                 self.dealt[blow] += 1
@@ -55,5 +55,6 @@ class Chaos:
             self._cluster.start_valkey()
 
 
-async def _reached(progress: Callable[[], float], share: float) -> None:
-    await until(lambda: progress() >= share)
+async def _advance(progress: Callable[[], float], share: float) -> None:
+    goal = progress() + share
+    await until(lambda: progress() >= goal)

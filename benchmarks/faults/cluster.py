@@ -73,6 +73,8 @@ class Cluster:
             "temporal",
             [
                 *(program("temporal"), "server", "start-dev", "--headless", f"--db-filename={DATABASE}"),
+                # A commit then outlives the process, which is all that dies here, without waiting for the disk.
+                *("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"),
                 *(f"--ip={HOST}", f"--port={self._temporal_port}"),
                 *(f"--dynamic-config-value={setting}" for setting in DYNAMIC_CONFIG),
             ],

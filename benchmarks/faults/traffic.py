@@ -39,6 +39,7 @@ class User:
                     self.resent[message_id] = await conversation.send("pay order-again", message_id=message_id)
         except* Exception as errors:
             self.gave_up = f"no result for {patience:g} s" if deadline.expired() else repr(errors.exceptions[0])
+            print(f"{self.account} gives up: {self.gave_up}", flush=True)
 
     async def _send_all(self, conversation: ConversationClient, deadline: asyncio.Timeout, patience: float) -> None:
         room = asyncio.Semaphore(self.in_flight)
