@@ -60,6 +60,10 @@ class Gateway:
 
     async def state(self, conversation: ConversationClient) -> Conversation:
         workflow = await self._describe(conversation.id)
+        if workflow and workflow.status == WorkflowExecutionStatus.COMPLETED:
+            # Its result is its last state. A query would make a worker replay the whole run, every time.
+            handle = self.connection.client.get_workflow_handle_for(workflows.Conversation.run, conversation.id)
+            return self.view(conversation, await self.read(handle.result(), needs_worker=False))
         state = await self.read(conversation.state())
         if not workflow or workflow.status not in _LIVE:  # a terminated workflow never learns that it has ended
             state = state.model_copy(update={"status": "ended", "confirmation": None})

@@ -4,6 +4,7 @@ import hmac
 from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
 
+from anyio import BrokenResourceError
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -39,8 +40,11 @@ class Guard:
             self._admit(path, Headers(scope=scope))
         except Refused as refusal:
             await response_to(refusal)(scope, receive, send_with_headers)
-        else:
+            return
+        try:
             await self._app({**scope, "path": path}, receive, send_with_headers)
+        except* BrokenResourceError:  # how FastAPI ends a stream whose reader hung up with events still unread
+            pass
 
     def _admit(self, path: str, headers: Headers) -> None:
         # Another site can point its own name at 127.0.0.1, which makes its pages this server's origin.

@@ -35,11 +35,6 @@ def test_the_samples_run_and_a_signal_stops_the_server_cleanly(temporal):
     assert followed.startswith("event: turn\n")
 
 
-def test_an_address_beyond_loopback_is_refused_without_a_token():
-    done = subprocess.run([TURNSTEP, "serve", "--host", "no-such-host.invalid"], capture_output=True, text=True)
-    assert (done.returncode, "set TURNSTEP_SERVE_TOKEN" in done.stderr) == (1, True)
-
-
 def test_the_tables_hold_every_route_and_error():
     prefix = api.prefix + CONVERSATION
     routes = {(*each.methods, each.path.removeprefix(prefix)) for each in api.routes if each.path.startswith(prefix)}

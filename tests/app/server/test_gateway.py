@@ -6,6 +6,8 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 
 from tests.app.server.serving import api_only, events, problem, served
 from turnstep.app.server import gateway
+from turnstep.app.server.application import application
+from turnstep.app.server.guard import Guard
 from turnstep.testing import delayed, say
 
 HI = {"json": {"text": "hi"}, "headers": {"Idempotency-Key": "k1"}}
@@ -30,6 +32,36 @@ async def test_no_worker_is_a_503_and_the_same_key_works_once_there_is_one(tempo
         while not await site.gateway.ping():  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         assert (await site.http.post(f"{path}/messages", **HI)).json()["number"] == 1
+
+
+async def test_an_ended_conversation_is_read_without_a_worker(temporal, queue, path):
+    async with served(temporal, queue) as site:
+        await site.http.post(f"{path}/messages", **HI)
+        await site.http.post(f"{path}/end")
+    async with api_only(await connect(temporal), queue) as site:
+        state = (await site.http.get(path)).json()
+    assert (state["status"], state["turns"], state["topic"]) == ("ended", 1, "desk")
+
+
+async def test_a_follower_that_hangs_up_with_events_unread_is_no_error(site, path):
+    for _ in range(4):
+        await site.http.post(f"{path}/messages", json={"text": "hi"})
+    stalled = asyncio.Event()
+
+    async def send(message):
+        if message["type"] == "http.response.body":
+            stalled.set()
+            await asyncio.Event().wait()
+
+    async def receive():
+        await stalled.wait()
+        for _ in range(100):  # Let the other turns queue up behind the first.
+            await asyncio.sleep(0)
+        return {"type": "http.disconnect"}
+
+    scope = {"type": "http", "method": "GET", "raw_path": f"{path}/events".encode(), "query_string": b"after=0"}
+    await Guard(application(site.gateway), None)(scope | {"headers": [(b"host", b"localhost")]}, receive, send)
+    assert stalled.is_set()
 
 
 async def test_temporal_going_down_is_a_503(temporal, queue, path):
