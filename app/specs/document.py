@@ -19,6 +19,7 @@ SPEC_BYTES = MIB
 SPEC_VALUES = 200_000
 _MERGE = "tag:yaml.org,2002:merge"
 _NULL = "tag:yaml.org,2002:null"
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
 _NUMBER_SIGN = re.compile(r"[ \t]+(#\S*\d\S*)")
 
 
@@ -113,10 +114,20 @@ def read_document(path: Path) -> Node:
     except yaml.MarkedYAMLError as error:
         line, column = _place(error.problem_mark) if error.problem_mark else (1, 1)
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        hint = "indent with spaces" if "'\\t'" in cause else "check the indentation, and quote text that holds : or {"
-        raise SpecError(f"{path}:{line}:{column}: error: this is not valid YAML: {cause}; {hint}") from None
+        raise SpecError(f"{path}:{line}:{column}: error: this is not valid YAML: {cause}; {_hint(error)}") from None
     except RecursionError:
         raise SpecError(f"{path}: error: the spec is nested too deeply, or an alias refers to itself") from None
+
+
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    """A tab and a no-break space both look like spaces."""
+    text = (error.problem_mark and error.problem_mark.buffer) or ""
+    if "'\\t'" in (error.problem or ""):
+        return "indent with spaces"
+    if found := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        return f"replace the no-break space in line {line} with a plain one"
+    return "check the indentation, and quote text that holds : ? or {"
 
 
 class _Tree:

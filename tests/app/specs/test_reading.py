@@ -133,6 +133,7 @@ def test_every_mistake_is_reported_in_one_run(write_spec):
         (b"testcases: []", 'did you mean "testCases"?'),
         (b"testCases:\n- utterance: caf\xe9\n", "save it as UTF-8"),
         (b"testCases:\n\t- utterance: a\n", "indent with spaces"),
+        ("testCases:\n- utterance:\xa0a\n  name: b".encode(), "the no-break space in line 2"),
         (b"testCases: &a [*a]", "an alias refers to itself"),
         (b"#" * (2**20 + 1), "over the size limit"),
     ],
