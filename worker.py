@@ -54,6 +54,9 @@ _RECOVERY = {
     # The SDK holds a heartbeat back for 80% of its time-out, so a worker that stalls for a second would seem dead.
     "max_heartbeat_throttle_interval": (timedelta(seconds=60), timedelta(seconds=1)),
 }
+# After a crash, a worker replays every conversation that it takes over, on one core. If it takes the SDK's hundred at
+# once, all can miss their 10 s together and start again. Those left waiting at the server are on no clock.
+_WORKFLOW_TASKS = 10
 
 
 class TurnstepPlugin(SimplePlugin):
@@ -102,6 +105,8 @@ class TurnstepPlugin(SimplePlugin):
         config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load]
         if self._declared_agents:  # without agents, the name stays free for the user's own
             config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
+        if self._workflow_tasks_are_ours_to_limit(config):
+            config["max_concurrent_workflow_tasks"] = _WORKFLOW_TASKS
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:  # noqa: A002
@@ -124,6 +129,12 @@ class TurnstepPlugin(SimplePlugin):
         if converter.payload_codec is None:
             converter = dataclasses.replace(converter, payload_codec=self._named_codec)
         return _amend_converter(converter)
+
+    def _workflow_tasks_are_ours_to_limit(self, config: WorkerConfig) -> bool:
+        """A local activity holds its workflow task while it waits: a lean selection does, and so may the user's own."""
+        chosen = config.get("max_concurrent_workflow_tasks") or config.get("tuner")
+        lean = any(agent.lean for agent in self._config.agent.values())
+        return config.get("workflows") == [Conversation] and not (chosen or lean)
 
     @cached_property
     def _settings(self) -> Settings:

@@ -65,7 +65,8 @@ class Settings(BaseSettings):
     """How long running model calls and actions get to finish after SIGTERM."""
     max_activities: int = Field(default=100, ge=1)
     """Selections and actions at once, for each task queue. Local activities have as many slots again."""
-    max_workflow_tasks: int = Field(default=100, ge=2)
+    max_workflow_tasks: int | None = Field(default=None, ge=2)
+    """Unset, it is 10, or 100 if an agent is lean."""
     max_cached_workflows: int = Field(default=1000, ge=2)
     deployment_name: str = Field(default="turnstep", pattern=r"^[^.]+$")
     build_id: str | None = None

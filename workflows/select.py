@@ -8,7 +8,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
 from turnstep.schemas import limits, window
-from turnstep.schemas.frozen import size_of
+from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.ledger import Ledger
 from turnstep.schemas.selection import STEP, Selection, SelectionRequest
 
@@ -37,7 +37,7 @@ async def select_tool(
         ActivityError: The step failed. Its cause is an `ApplicationError` whose `type` says how.
         ApplicationError: Of type `InvalidRequest`, if the request is too large to send.
     """
-    payload = _trimmed(request).model_dump(mode="json", exclude_none=True)
+    payload = _compact(_trimmed(request))
     if (size := size_of(payload)) > limits.PAYLOAD_BYTES:
         message = f"the request takes {size} bytes, over the payload limit of {limits.PAYLOAD_BYTES}"
         raise ApplicationError(message, type="InvalidRequest", non_retryable=True)
@@ -55,3 +55,9 @@ def _trimmed(request: SelectionRequest) -> SelectionRequest:
     count = None if "max_history_events" in request.options_template else request.options.max_history_events
     history = window.within_bytes(window.newest(request.history, count))
     return request.model_copy(update={"history": history, "ledger": request.ledger or Ledger.of(request.history)})
+
+
+def _compact(request: SelectionRequest) -> Json:
+    """The request less its defaults. An event's `kind` is one, but says which event it is."""
+    history = request.model_dump(mode="json", include={"history"}, exclude_none=True)
+    return history | request.model_dump(mode="json", exclude={"history"}, exclude_defaults=True)

@@ -45,7 +45,7 @@ class History:
                     if key := keys.get(event.activity_task_completed_event_attributes.scheduled_event_id):
                         self.finished.setdefault(key, event.event_time.ToDatetime(UTC).timestamp())
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
-                    self.mishaps["selections retried"] += event.activity_task_started_event_attributes.attempt > 1
+                    self.mishaps["activities retried"] += event.activity_task_started_event_attributes.attempt > 1
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:
                     self.mishaps["activities timed out"] += 1
                 case EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT:
