@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.scripting import DECLARATIONS, SHOP, codes, with_instructions
-from turnstep.agentscript import parse, parse_file
+from turnstep.agentscript import parse
+from turnstep.agentscript.loading import parse_file
 from turnstep.schemas import Agent
 from turnstep.schemas.limits import SCRIPT_BYTES, SCRIPT_NESTING
 

@@ -35,7 +35,6 @@ desk = Agent(name="desk", topics=[Topic(name="orders", actions=[Action(name="get
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     cli = typer.Typer()
     cli.command()(check)
 
