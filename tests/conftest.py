@@ -1,7 +1,9 @@
 """What all tests share: one real Temporal server, and an environment free of the developer's own settings."""
 
 import os
+import sys
 import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -24,6 +26,18 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("TURNSTEP_", "OPENAI_", "OTEL_", "TEMPORAL_")) and name != "TEMPORAL_CLI":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def forgotten_projects(monkeypatch):
+    """A configuration imports from its own folder, and two tests' projects may use one name for a module."""
+    path, modules = list(sys.path), set(sys.modules)
+    monkeypatch.setattr(sys, "path", list(path))
+    yield
+    folders = {Path(folder).resolve() for folder in sys.path if folder not in path}
+    for name in sys.modules.keys() - modules if folders else ():
+        if Path(getattr(sys.modules[name], "__file__", None) or "/").resolve().parent in folders:
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

@@ -26,11 +26,8 @@ def unmarked(): ...
 
 
 @pytest.fixture(autouse=True)
-def own_imports(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def team_actions(tmp_path):
     (tmp_path / "team_actions.py").write_text(TEAM)
-    yield
-    sys.modules.pop("team_actions", None)
 
 
 def test_the_working_folders_file_is_read_if_there_is_one(tmp_path, monkeypatch):
