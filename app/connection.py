@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from temporalio.client import Client
+from temporalio.worker import Worker
 
 from turnstep.app.local.stack import local_stack
 from turnstep.app.running import CommandError
@@ -32,17 +34,31 @@ class Connection:
 
 
 @asynccontextmanager
-async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
-    """With a plugin, the command means to host a worker, and so needs a model too."""
+async def hosting(plugin: TurnstepPlugin, task_queue: str) -> AsyncIterator[Connection]:
+    """Run a worker of the command's own, which neither takes a deployment's tasks nor gives it any."""
+    os.environ.pop("TURNSTEP_SELECTION_TASK_QUEUE", None)
     # A turn reports its own failure, so the SDK's traceback for each failed attempt would only bury that.
     logging.getLogger("temporalio.activity").addFilter(_is_no_failed_attempt)
-    async with local_stack(model=plugin is not None) as stack:
-        os.environ.update(stack.environment)
+    async with connected(plugin) as connection, Worker(connection.client, task_queue=task_queue):
+        yield connection
+
+
+@asynccontextmanager
+async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
+    """With a plugin, the command means to host a worker, and so needs a model too."""
+    async with local_stack(model=plugin is not None) as environment:
+        os.environ.update(environment)
         try:
             client = await connect(plugin or TurnstepPlugin())
         except RuntimeError as error:
             raise CommandError(f"cannot reach Temporal; check TEMPORAL_ADDRESS ({error})") from None
         yield Connection(client, read_settings())
+
+
+def report_unbound(plugin: TurnstepPlugin, agents: list[str], *, simulate: bool) -> None:
+    if unbound := [target for agent in agents for target in plugin.unbound_targets(agent)]:
+        fate = "get simulated answers" if simulate else "will fail; bind them in turnstep.toml, or --simulate"
+        print(f"These targets have no binding, and {fate}:", *unbound, sep="\n  ", file=sys.stderr)
 
 
 def _is_no_failed_attempt(record: logging.LogRecord) -> bool:

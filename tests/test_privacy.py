@@ -246,7 +246,6 @@ async def test_an_embedded_client_takes_the_variables_codec_unless_it_has_its_ow
     temporal, tmp_path, codec, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("TURNSTEP_CODEC", "sealed:Codec")
     named = await Client.connect(temporal, plugins=[TurnstepPlugin()])
     assert await named.data_converter.payload_codec.decode(await codec.encode([Payload(data=b"x")])) == [

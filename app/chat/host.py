@@ -5,13 +5,11 @@ import sys
 import uuid
 from pathlib import Path
 
-from temporalio.worker import Worker
-
 from turnstep import agentscript
 from turnstep.app import samples
 from turnstep.app.chat.json_lines import chat_in_json
 from turnstep.app.chat.terminal import chat_on_terminal
-from turnstep.app.connection import config_for, connected
+from turnstep.app.connection import config_for, hosting, report_unbound
 from turnstep.app.running import CommandError
 from turnstep.app.variables import from_text
 from turnstep.schemas.agent import Agent
@@ -32,7 +30,7 @@ async def host_chat(file: Path, assignments: list[str], *, as_json: bool, simula
     with contextlib.redirect_stdout(sys.stderr if as_json else out):
         config = config_for(file, agent.name)
         plugin = TurnstepPlugin(agents=[agent], config=config, simulate=samples.simulate if simulate else None)
-        async with connected(plugin) as connection, Worker(connection.client, task_queue=queue):
+        async with hosting(plugin, queue) as connection:
             conversation = ConversationClient(
                 connection.client,
                 conversation_id,
@@ -43,9 +41,7 @@ async def host_chat(file: Path, assignments: list[str], *, as_json: bool, simula
             state = await (conversation.set_variables(variables) if resume else conversation.open())
             if state.agent != agent.name:
                 raise CommandError(f'conversation "{conversation_id}" is with "{state.agent}", not "{agent.name}"')
-            if unbound := plugin.unbound_targets(agent.name):
-                fate = "get simulated answers" if simulate else "will fail; bind them in turnstep.toml, or --simulate"
-                print(f"These targets have no binding, and {fate}:", *unbound, sep="\n  ", file=sys.stderr)
+            report_unbound(plugin, [agent.name], simulate=simulate)
             print(f"Conversation {conversation_id}", *filter(None, [connection.link(conversation_id)]), file=sys.stderr)
             if as_json:
                 await chat_in_json(conversation, state, out)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnstep.agentscript import Diagnostic, parse_file
+from turnstep.agentscript import Diagnostic
 from turnstep.agentscript.diagnostics import Report
+from turnstep.agentscript.loading import parse_file
 from turnstep.app.check import flow, offers
 from turnstep.app.check.findings import Finding
 from turnstep.schemas.agent import Agent

@@ -14,7 +14,7 @@ def dev(
     """Run a local Temporal server and model, and print the settings that lead to them."""
     import asyncio
 
-    from turnstep.app.local.stack import LocalStackError
+    from turnstep.app.local.errors import LocalStackError
 
     try:
         asyncio.run(_keep_up(temporal, model))
@@ -33,11 +33,11 @@ async def _keep_up(temporal: bool, model: bool) -> None:
 
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    async with local_stack(temporal, model) as stack:
-        if not stack.environment:
+    async with local_stack(temporal, model) as environment:
+        if not environment:
             print("Nothing to start: what you asked for is already set in the environment.", file=sys.stderr)
             return
         print("Ready. Export these in your worker's shell; Ctrl-C stops.", file=sys.stderr)
-        exports = (f"export {name}={shlex.quote(value)}" for name, value in stack.environment.items())
+        exports = (f"export {name}={shlex.quote(value)}" for name, value in environment.items())
         print("\n".join(exports), flush=True)
         await asyncio.Event().wait()

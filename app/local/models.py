@@ -119,7 +119,7 @@ async def _download(repository: str, folder: Path) -> None:
         if not any(name.endswith(".safetensors") for name in names):
             raise LocalStackError(f"it has no .safetensors files; name a GGUF repository as hf.co/{repository}")
         plan = [hub.hf_hub_download(repository, name, local_dir=folder, dry_run=True) for name in names]
-        gigabytes = sum(file.file_size for file in plan if file.will_download) / 1e9
+        gigabytes = sum(file.file_size or 0 for file in plan if file.will_download) / 1e9
         print(f"Downloading {repository} from Hugging Face ({gigabytes:.1f} GB)", file=sys.stderr)
         for partial in folder.rglob("*.incomplete"):
             partial.unlink()

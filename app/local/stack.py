@@ -4,11 +4,8 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
 
 from turnstep.app.local.errors import LocalStackError
-
-__all__ = ["LocalStack", "LocalStackError", "local_stack"]
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_PORT = 7233
@@ -16,19 +13,12 @@ UI_PORT_OFFSET = 1000
 MODEL_PORT_OFFSET = 2000
 
 
-@dataclass(frozen=True)
-class LocalStack:
-    environment: dict[str, str] = field(default_factory=dict)
-    """The variables that lead to what was started. The caller exports them."""
-    ui_url: str | None = None
-    """The Temporal UI's base URL: the local one, or else TURNSTEP_UI_URL."""
-    search_attributes: bool = False
-    """Whether TurnstepAgent, TurnstepTopic and TurnstepStatus are known to be registered."""
-
-
 @contextlib.asynccontextmanager
-async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterator[LocalStack]:
-    """Commands that run at once share the servers, which stop when the last of them ends, however it ends."""
+async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterator[dict[str, str]]:
+    """The variables that lead to what was started, for the caller to export.
+
+    Commands that run at once share the servers, which stop when the last of them ends, however it ends.
+    """
     temporal = temporal and not has_temporal_address()
     model = model and not os.environ.get("TURNSTEP_MODEL")
     model_name = os.environ.get("TURNSTEP_LOCAL_MODEL", "").strip() or DEFAULT_MODEL
@@ -54,12 +44,7 @@ async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterato
             raise LocalStackError(
                 f"the local stack could not start: {error}. XDG_CACHE_HOME chooses where it keeps its files."
             ) from error
-        settings = {**os.environ, **environment}
-        yield LocalStack(
-            environment,
-            ui_url=settings.get("TURNSTEP_UI_URL", "").rstrip("/") or None,
-            search_attributes=settings.get("TURNSTEP_SEARCH_ATTRIBUTES", "").lower() in ("1", "true", "yes", "on"),
-        )
+        yield environment
 
 
 def has_temporal_address() -> bool:

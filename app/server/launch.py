@@ -5,14 +5,12 @@ import hashlib
 import os
 import socket
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-
-from temporalio.worker import Worker
 
 from turnstep import agentscript
 from turnstep.app import samples
-from turnstep.app.connection import config_for, connected
+from turnstep.app.connection import config_for, connected, hosting, report_unbound
 from turnstep.app.local.stack import has_temporal_address
 from turnstep.app.running import CommandError
 from turnstep.app.server.application import serving
@@ -42,11 +40,12 @@ async def launch(file: Path | None, agent: str | None, simulate: bool, host: str
 
     start_exporting()
     with _listen(host, port) as listener, suppress(asyncio.CancelledError):
-        async with connected(plugin) as connection, AsyncExitStack() as stack:
+        async with (
+            hosting(plugin, queue) if plugin else connected() as connection,
+            serving(Gateway(connection, queue, agents, timeout), listener, token),
+        ):
             if plugin:
-                await stack.enter_async_context(Worker(connection.client, task_queue=queue))
-                _report_unbound(plugin, agents.names, simulate)
-            await stack.enter_async_context(serving(Gateway(connection, queue, agents, timeout), listener, token))
+                report_unbound(plugin, agents.names, simulate=simulate)
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             print(f'Serving {", ".join(agents.names) or "agents"} from task queue "{queue}".', file=sys.stderr)
             print(f"Chat at {url}/ or read the API at {url}/openapi.json. Ctrl-C stops.", file=sys.stderr)
@@ -68,7 +67,6 @@ def _hosted(file: Path | None, default: str | None, simulate: bool) -> tuple[Tur
     names = [agent.name for agent in found]
     if default and default not in names:
         raise CommandError(f'--agent: there is no agent "{default}"{suggestion(default, names)}')
-    os.environ.pop("TURNSTEP_SELECTION_TASK_QUEUE", None)  # that queue is the deployment's too
     plugin = TurnstepPlugin(agents=found, config=config, simulate=samples.simulate if simulate else None)
     project = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]
     return plugin, _agents(names, default), f"turnstep-serve-{names[0][:80]}-{project}"
@@ -88,9 +86,3 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise CommandError(f"cannot listen: {error.strerror}; choose another --host or --port") from None
-
-
-def _report_unbound(plugin: TurnstepPlugin, names: list[str], simulate: bool) -> None:
-    if unbound := [target for name in names for target in plugin.unbound_targets(name)]:
-        fate = "They get sample values" if simulate else "They will fail; --simulate answers them with sample values"
-        print(f"Nothing is bound to {', '.join(unbound)}. {fate}.", file=sys.stderr)

@@ -51,8 +51,8 @@ class Rehearsal(TurnstepPlugin):
 
     @cached_property
     def _settings(self) -> Settings:
-        # A deployment's selection workers and cache must see nothing of a test.
-        return super()._settings.model_copy(update={"selection_task_queue": None, "cache_url": None})
+        # A deployment's cache must see nothing of a test.
+        return super()._settings.model_copy(update={"cache_url": None})
 
     @cached_property
     def _registry(self) -> Registry:

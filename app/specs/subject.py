@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turnstep import agentscript
+from turnstep.agentscript.loading import parse_file
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
 from turnstep.schemas.agent import Action, Agent
@@ -71,7 +72,7 @@ def find_agent(name: Node, config: Config) -> tuple[str, Agent]:
     configured = {_source(each, config): read_agent(each, config.folder) for each in config.agents}
     found = {source: agent for source, agent in configured.items() if wanted in ("", agent.name)}
     if not found:
-        scripts = {str(path): agentscript.parse_file(path) for path in sorted(name.faults.file.parent.glob("*.agent"))}
+        scripts = {str(path): parse_file(path) for path in sorted(name.faults.file.parent.glob("*.agent"))}
         beside = {source: script.agent for source, script in scripts.items() if script.agent}
         found = {source: agent for source, agent in beside.items() if wanted in ("", agent.name)}
         broken = [each for script in scripts.values() if not script.agent for each in script.diagnostics]

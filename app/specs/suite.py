@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
-from temporalio.worker import Worker
 
-from turnstep.app.connection import Connection, connected
+from turnstep.app.connection import Connection, hosting
 from turnstep.app.running import CommandError
 from turnstep.app.specs.cases import Case
 from turnstep.app.specs.document import read_document
@@ -71,7 +70,7 @@ async def play_suite(
     rehearsal = Rehearsal(suite.subjects, suite.config, live=live)
     queue = f"turnstep-test-{uuid.uuid4().hex[:12]}"
     runs = []
-    async with connected(rehearsal) as connection, Worker(connection.client, task_queue=queue):
+    async with hosting(rehearsal, queue) as connection:
         actions = "Actions are live." if live else "Actions are simulated."
         console.print(plain(f"{suite.name} · model {connection.settings.model}. {actions}"), soft_wrap=True)
         selector = Selector(connection.settings.model_copy(update={"cache_url": None}))

@@ -60,6 +60,12 @@ def turnstep(model, temporal, tmp_path):
     return run
 
 
+def test_a_chat_gives_a_deployments_selection_workers_nothing(turnstep, model, monkeypatch):
+    monkeypatch.setenv("TURNSTEP_SELECTION_TASK_QUEUE", "nobody-polls-this")
+    model.script(say("Hi."))
+    assert json.loads(turnstep("chat", "desk.agent", "--json", lines="hello").stdout)["reply"] == "Hi."
+
+
 def test_json_mode_answers_every_line_with_one_line(turnstep, model):
     model.script(call("look"), say("Grüezi"), call("bye"))
     lines = f"\ufeffhello\r\n\n{'x' * 32_001}\nbye\nanyone?"

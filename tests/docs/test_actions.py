@@ -48,7 +48,6 @@ async def look_up_product(sku: str) -> dict:
 async def test_every_binding_on_the_page_runs(temporal, tmp_path, monkeypatch):
     (tmp_path / "shop_actions.py").write_text(blocks("python"))
     shutil.copy(stock_server.__file__, tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("SHOP_TOKEN", "token")
     with ScriptedModel([say("A late order.")]) as model:

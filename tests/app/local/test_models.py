@@ -12,8 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from openai import AsyncOpenAI
 
+from turnstep.app.local.errors import LocalStackError
 from turnstep.app.local.models import OllamaName, OnDisk, Repository, served_name, source_of
-from turnstep.app.local.stack import LocalStackError, local_stack
+from turnstep.app.local.stack import local_stack
 
 WIDTH, VOCABULARY = 32, 96
 
@@ -102,8 +103,8 @@ def test_changed_weights_are_imported_under_a_new_name(folder):
 async def test_a_folder_is_imported_and_served_without_the_users_key(ollama, folder, monkeypatch, listens):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-real")
     monkeypatch.setenv("TURNSTEP_LOCAL_THREADS", "1")
-    async with local_stack(temporal=False) as stack:
-        given = os.environ | stack.environment
+    async with local_stack(temporal=False) as environment:
+        given = os.environ | environment
         assert given["OPENAI_API_KEY"] != "sk-real" and given["TURNSTEP_API"] == "json"
         async with AsyncOpenAI(base_url=given["OPENAI_BASE_URL"], api_key=given["OPENAI_API_KEY"]) as client:
             answer = await client.chat.completions.create(

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from turnstep.app.local.errors import LocalStackError
 from turnstep.app.local.programs import program
-from turnstep.app.local.stack import LocalStackError
 
 
 def test_a_program_on_the_path_is_used_as_it_is(cache, tmp_path, monkeypatch):

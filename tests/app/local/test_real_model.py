@@ -24,8 +24,8 @@ async def test_the_local_model_calls_an_action_with_the_users_id_and_replies_fro
         request = {"history": history, "content_template": "You help with orders.", "options": options}
         return await selector.select(SelectionRequest.model_validate(request))
 
-    async with local_stack(temporal=False) as stack:
-        for name, value in stack.environment.items():
+    async with local_stack(temporal=False) as environment:
+        for name, value in environment.items():
             monkeypatch.setenv(name, value)
         selector = Selector(Settings())
         question = {"kind": "user_message", "text": "Where is order ord_48213?"}

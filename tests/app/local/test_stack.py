@@ -12,8 +12,9 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 
+from turnstep.app.local.errors import LocalStackError
 from turnstep.app.local.folder import lock
-from turnstep.app.local.stack import LocalStackError, local_stack
+from turnstep.app.local.stack import local_stack
 
 
 def test_with_both_given_nothing_is_started_said_or_imported(cache):
@@ -21,21 +22,21 @@ def test_with_both_given_nothing_is_started_said_or_imported(cache):
 import asyncio, sys
 from turnstep.app.local.stack import local_stack
 async def main():
-    async with local_stack() as stack:
-        print(stack.environment, stack.ui_url, stack.search_attributes)
+    async with local_stack() as environment:
+        print(environment)
 asyncio.run(main())
 print([name for name in ("rattler", "huggingface_hub", "httpx2", "temporalio") if name in sys.modules])
 """
     given = {**os.environ, "TEMPORAL_ADDRESS": "temporal.test:7233", "TURNSTEP_MODEL": "any"}
     ran = subprocess.run([sys.executable, "-c", script], env=given, capture_output=True, text=True)
-    assert (ran.stdout, ran.stderr) == ("{} None False\n[]\n", "")
+    assert (ran.stdout, ran.stderr) == ("{}\n[]\n", "")
     assert not cache.exists()
 
 
 async def test_an_address_in_a_temporal_profile_counts_as_given(cache, tmp_path):
     (tmp_path / "temporal.toml").write_text('[profile.default]\naddress = "temporal.test:7233"\n')
-    async with local_stack(model=False) as stack:
-        assert stack.environment == {}
+    async with local_stack(model=False) as environment:
+        assert environment == {}
 
 
 @pytest.mark.parametrize(
@@ -60,20 +61,20 @@ async def test_temporal_starts_beside_a_taken_port_and_keeps_its_data(cache, lis
     preferred = int(os.environ["TURNSTEP_LOCAL_PORT"])
     topic = SearchAttributePair(SearchAttributeKey.for_keyword("TurnstepTopic"), "orders")
     with socket.create_server(("127.0.0.1", preferred)):
-        async with local_stack(model=False) as stack, httpx2.AsyncClient(trust_env=False) as http:
-            address = stack.environment["TEMPORAL_ADDRESS"]
+        async with local_stack(model=False) as environment, httpx2.AsyncClient(trust_env=False) as http:
+            address = environment["TEMPORAL_ADDRESS"]
             assert address.startswith("127.0.0.1:") and address != f"127.0.0.1:{preferred}"
             assert "set TEMPORAL_ADDRESS" in capsys.readouterr().err
-            assert "Temporal" in (await http.get(stack.ui_url)).text
-            assert stack.search_attributes
+            ui = await http.get(f"{environment['TURNSTEP_UI_URL']}/api/v1/namespaces/default")
+            assert ui.json()["namespaceInfo"]["name"] == "default"
             client = await Client.connect(address)
             await client.start_workflow(
                 "Any", id="kept", task_queue="none", search_attributes=TypedSearchAttributes([topic])
             )
     assert not listens(address)
 
-    async with local_stack(model=False) as stack:
-        client = await Client.connect(stack.environment["TEMPORAL_ADDRESS"])
+    async with local_stack(model=False) as environment:
+        client = await Client.connect(environment["TEMPORAL_ADDRESS"])
         assert (await client.get_workflow_handle("kept").describe()).typed_search_attributes[topic.key] == "orders"
         namespace = await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
         assert namespace.config.workflow_execution_retention_ttl.ToTimedelta() == timedelta(days=30)
@@ -82,8 +83,8 @@ async def test_temporal_starts_beside_a_taken_port_and_keeps_its_data(cache, lis
 async def test_a_server_outlives_the_command_that_started_it_while_another_uses_it(cache, listens, turnstep_dev):
     first = await asyncio.create_subprocess_exec(*turnstep_dev, "--no-model", stdout=subprocess.PIPE)
     exported = (await first.stdout.readline()).decode()
-    async with local_stack(model=False) as stack:
-        address = stack.environment["TEMPORAL_ADDRESS"]
+    async with local_stack(model=False) as environment:
+        address = environment["TEMPORAL_ADDRESS"]
         assert exported == f"export TEMPORAL_ADDRESS={address}\n"
         first.terminate()
         assert await first.wait() == 0
