@@ -20,6 +20,7 @@ def reply_with_the_result(request):
 @pytest.mark.parametrize(
     ("page", "picks", "printed"),
     [
+        ("README.md", [call("track_parcel", code="P123")], "P123 is out for delivery."),
         ("docs/embedding.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
         ("docs/conversations.md", [call("bookings"), call("cancel_booking", reference="B42")], "B42 is cancelled."),
     ],
