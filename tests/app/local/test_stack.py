@@ -65,7 +65,9 @@ async def test_temporal_starts_beside_a_taken_port_and_keeps_its_data(cache, lis
             address = environment["TEMPORAL_ADDRESS"]
             assert address.startswith("127.0.0.1:") and address != f"127.0.0.1:{preferred}"
             assert "set TEMPORAL_ADDRESS" in capsys.readouterr().err
-            ui = await http.get(f"{environment['TURNSTEP_UI_URL']}/api/v1/namespaces/default")
+            # The UI takes a second to reach its own server.
+            while (ui := await http.get(f"{environment['TURNSTEP_UI_URL']}/api/v1/namespaces/default")).is_error:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
             assert ui.json()["namespaceInfo"]["name"] == "default"
             client = await Client.connect(address)
             await client.start_workflow(
