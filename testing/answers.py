@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnstep.schemas.frozen import Json
+from turnstep.steps.models.briefing import calling, replying
 
 INPUT_TOKENS, OUTPUT_TOKENS = 10, 5
 
@@ -76,9 +77,9 @@ def response_to(request: Json, answer: Say | Call) -> Json:
 def _constrained(answer: Say | Call) -> Say:
     match answer:
         case Say(text):
-            return Say(json.dumps({"reply": text}))
+            return Say(replying(text, declining=False))
         case Call(tool, arguments):
-            return Say(json.dumps({"action": tool, "parameters": arguments}))
+            return Say(calling(tool, arguments))
 
 
 def _completion(request: Json, answer: Say | Call) -> Json:

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models import chat, reading
+from turnstep.steps.models.briefing import ACTION, DECLINE, briefing, calling, may_decline, replying
 from turnstep.steps.models.question import (
     Answer,
     Correction,
@@ -20,32 +21,28 @@ from turnstep.steps.models.question import (
     ModelSaid,
     Question,
     Send,
-    Tool,
     ToolCall,
     UserSaid,
-    text_of,
 )
 from turnstep.steps.models.simplified import simplified
 
-_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
-_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
+_NEXT_STEP = {  # by whether the model may reply, and whether it has actions
+    (True, True): "Reply to the user from this, or run another action.",
+    (True, False): "Reply to the user from this, in plain words.",
+    (False, True): "Run the next action.",
+}
 _FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.S)
 
 
 class Constrained:
     def body(self, question: Question) -> Json:
-        branches = [
-            _object(action={"enum": [tool.name]}, parameters=simplified(tool.schema)) for tool in question.tools
-        ]
-        if question.may_reply:
-            branches.append(_object(reply={"type": "string"}))
-        schema = {"anyOf": branches} if len(branches) > 1 else branches[0]
+        json_schema = {"name": "selection", "schema": _schema(question)}
         # Many chat templates insist that the roles alternate.
         turns = groupby(_turns(question), key=lambda turn: turn[0])
         return {
             **chat.settings(question),
             "messages": [{"role": role, "content": "\n\n".join(text for _, text in run)} for role, run in turns],
-            "response_format": {"type": "json_schema", "json_schema": {"name": "selection", "schema": schema}},
+            "response_format": {"type": "json_schema", "json_schema": json_schema},
         }
 
     async def answer(self, question: Question, send: Send) -> Answer:
@@ -60,10 +57,10 @@ def read(body: Json) -> Answer:
     fenced = _FENCED.fullmatch(answer.text)
     change: Json
     match reading.parsed(fenced[1] if fenced else answer.text):
-        case {"action": str(name), **rest}:
-            change = {"text": "", "call": reading.tool_call(name, rest.get("parameters")), "cut_off": False}
-        case {"reply": str(text)}:
+        case {"reply": str(text), **rest} if "parameters" not in rest and rest.get(ACTION, DECLINE) == DECLINE:
             change = {"text": text}
+        case {"matching_action": str(name), **rest}:
+            change = {"text": "", "call": reading.tool_call(name, rest.get("parameters")), "cut_off": False}
         case _ if answer.cut_off and (begun := _begun_reply(answer.text)):
             change = {"text": begun}
         case _:
@@ -82,44 +79,36 @@ def _begun_reply(text: str) -> str | None:
 
 def _turns(question: Question) -> Iterator[tuple[str, str]]:
     """Roles and texts. A small model answers a result that comes as a user's turn, and echoes one that does not."""
-    yield "system", _system(question)
-    next_step = "Reply to the user from this, or run another action." if question.may_reply else "Run the next action."
+    yield "system", briefing(question)
+    next_step = _NEXT_STEP[question.may_reply, bool(question.tools)]
     for message in question.messages:
         match message:
             case UserSaid(text):
                 yield "user", text
             case ModelSaid(text):
-                yield "assistant", text_of({"reply": text})
+                # Shown as a choice to decline, an earlier reply would invite another.
+                yield "assistant", text if may_decline(question) else replying(text, declining=False)
             case ModelCalled(tool, arguments, result):
-                yield "assistant", text_of({"action": tool, "parameters": arguments})
+                yield "assistant", calling(tool, arguments)
                 yield "user", f"Result of {tool}: {result}\n{next_step}"
+            case Correction(Answer(call=ToolCall() as call), explanation):
+                yield "assistant", calling(call.name, call.arguments)
+                yield "user", explanation
             case Correction(answer, explanation):
-                yield "assistant", _as_written(answer)
+                reply = replying(answer.text, declining=may_decline(question))
+                yield "assistant", answer.text if answer.garbled and answer.text else reply
                 yield "user", explanation
 
 
-def _as_written(answer: Answer) -> str:
-    match answer.call:
-        case ToolCall(name=name, arguments=arguments):
-            return text_of({"action": name, "parameters": arguments})
-    return answer.text if answer.garbled and answer.text else text_of({"reply": answer.text})
+def _schema(question: Question) -> Json:
+    branches = [
+        _object({ACTION: {"enum": [tool.name]}, "parameters": simplified(tool.schema)}) for tool in question.tools
+    ]
+    if question.may_reply:
+        decline = {ACTION: {"enum": [DECLINE]}} if may_decline(question) else {}
+        branches.append(_object({**decline, "reply": {"type": "string"}}))
+    return {"anyOf": branches} if len(branches) > 1 else branches[0]
 
 
-def _system(question: Question) -> str:
-    actions = ["Actions:", *map(_described, question.tools)] if question.tools else []
-    forms = [form for form, allowed in ((_CALL_FORM, question.tools), (_REPLY_FORM, question.may_reply)) if allowed]
-    parts = [question.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *forms])]
-    return "\n\n".join(filter(None, parts))
-
-
-def _described(tool: Tool) -> str:
-    lines = [f"- {tool.name}: {tool.description}"]
-    if tool.schema.names:
-        lines.append(f"  Parameters: {text_of(tool.schema.source)}")
-    if tool.examples:
-        lines.append(f"  Use it for messages such as: {'; '.join(tool.examples)}")
-    return "\n".join(lines)
-
-
-def _object(**properties: Json) -> Json:
+def _object(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
