@@ -98,6 +98,10 @@ def _turns(question: Question) -> Iterator[tuple[str, str]]:
                 reply = replying(answer.text, declining=may_decline(question))
                 yield "assistant", answer.text if answer.garbled and answer.text else reply
                 yield "user", explanation
+    match question.messages:
+        case [*earlier, UserSaid()] if may_decline(question) and any(isinstance(each, ModelSaid) for each in earlier):
+            # Having replied once, a small model goes on replying, and makes up what an action would have told it.
+            yield "user", f"(Run {' or '.join(tool.name for tool in question.tools)} if it fits.)"
 
 
 def _schema(question: Question) -> Json:

@@ -78,6 +78,13 @@ async def test_a_result_comes_as_a_users_turn_and_roles_alternate(step):
     assert "in transit" in step.sent["messages"][-1]["content"]
 
 
+async def test_after_an_earlier_reply_the_model_is_reminded_of_its_actions(step):
+    await step(say("ok"), history=[user("a")])
+    assert step.sent["messages"][-1]["content"] == "a"
+    await step(say("ok"), history=[user("a"), {"kind": "agent_message", "text": "Hello."}, user("b")])
+    assert step.sent["messages"][-1]["content"] == "b\n\n(Run track or hold if it fits.)"
+
+
 async def test_a_server_that_ignores_the_schema_is_coped_with(step):
     selection = await step(completion(content="Sure!"), completion(content='```json\n{"reply": "Hi."}\n```'))
     assert (selection.text, selection.repairs) == ("Hi.", 1)
