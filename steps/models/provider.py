@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from contextlib import suppress
+from functools import cached_property
 
 import httpx2
 import openai
@@ -45,13 +46,6 @@ class Provider:
         self._timeout = settings.model_timeout_seconds
         self._pace = Pace(settings.model_calls_per_second)
         self._quirks: LRUCache[str, frozenset[Fault]] = LRUCache(256)
-        self._client = openai.AsyncOpenAI(
-            base_url=self.url,
-            # The client insists on a key, though a local server needs none.
-            api_key=self._key or "unused",
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
-        )
         self._headers: dict[str, str | openai.Omit] = {"Content-Type": "application/json"}
         if not self._key:
             self._headers["Authorization"] = openai.omit
@@ -77,7 +71,19 @@ class Provider:
                 return answer
 
     async def aclose(self) -> None:
-        await self._client.close()
+        """Close the connections. A later worker of the same plugin opens new ones."""
+        if client := vars(self).pop("_client", None):
+            await client.close()
+
+    @cached_property
+    def _client(self) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            base_url=self.url,
+            # The client insists on a key, though a local server needs none.
+            api_key=self._key or "unused",
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
+        )
 
     async def _with_retries(self, path: str, body: Json, read: Reader) -> Answer:
         # A positive list: tenacity would otherwise retry a cancellation too.
