@@ -7,6 +7,7 @@ import re
 import signal
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from typing import Literal
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -32,6 +33,8 @@ _REFUSALS = {
 _HOPELESS = re.compile(
     r"Unauthenticated|PermissionDenied|Invalid ?(URI|Certificate|config)|CertificateParse|PrivateKey"
 )
+# The SDK's words when Temporal goes away between a connection and the first poll.
+_LOST_AT_START = "Worker validation failed"
 
 Connect = Callable[[], Awaitable[Client]]
 
@@ -56,25 +59,15 @@ class _Process:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
         stopped = asyncio.create_task(self._stopping.wait())
-        connecting = asyncio.create_task(_once_temporal_is_up(connect))
-        await asyncio.wait([stopped, connecting], return_when=asyncio.FIRST_COMPLETED)
-        if stopped.done():
-            connecting.cancel()
-            return
-
-        self._workers = [_worker(connecting.result(), queue, self._settings) for queue in _queues(self._settings)]
-        running = [asyncio.create_task(worker.run()) for worker in self._workers]
-        announcing = asyncio.create_task(self._announce())
-        await asyncio.wait([stopped, *running], return_when=asyncio.FIRST_COMPLETED)
-        announcing.cancel()
-
-        self._stopping.set()
-        if stopped.done():
-            logger.info("Draining: running model calls and actions get %g s", self._settings.drain_seconds)
-        await asyncio.gather(*map(_drain, self._workers, running))
-        for task in running:
-            if not task.cancelled():
-                task.result()
+        while not self._stopping.is_set():
+            try:
+                await self._serve(connect, stopped)
+                return
+            except RuntimeError as error:
+                if not str(error).startswith(_LOST_AT_START):
+                    raise
+                logger.warning("Waiting for Temporal: %s", error)
+                self._workers = []
 
     async def obstacle(self) -> str | None:
         if self._stopping.is_set():
@@ -88,6 +81,26 @@ class _Process:
         except RPCError:
             return "Temporal does not answer"
         return None
+
+    async def _serve(self, connect: Connect, stopped: asyncio.Task[Literal[True]]) -> None:
+        connecting = asyncio.create_task(_once_temporal_is_up(connect))
+        await asyncio.wait([stopped, connecting], return_when=asyncio.FIRST_COMPLETED)
+        if stopped.done():
+            connecting.cancel()
+            return
+
+        self._workers = [_worker(connecting.result(), queue, self._settings) for queue in _queues(self._settings)]
+        running = [asyncio.create_task(worker.run()) for worker in self._workers]
+        announcing = asyncio.create_task(self._announce())
+        await asyncio.wait([stopped, *running], return_when=asyncio.FIRST_COMPLETED)
+        announcing.cancel()
+
+        if stopped.done():
+            logger.info("Draining: running model calls and actions get %g s", self._settings.drain_seconds)
+        await asyncio.gather(*map(_drain, self._workers, running))
+        for task in running:
+            if not task.cancelled():
+                task.result()
 
     def _stop(self) -> None:
         self._stopping.set()

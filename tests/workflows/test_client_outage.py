@@ -27,12 +27,12 @@ class Relay:
     def __init__(self, temporal):
         self.target, self.writers, self.connections = temporal.split(":"), [], []
 
-    async def client(self):
+    async def client(self, **options):
         """The SDK's own retries are spent, as they are after ten seconds of waiting for a turn."""
         self.server = await asyncio.start_server(self.connect, "127.0.0.1")
         address = f"127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
         return await Client.connect(
-            address, data_converter=pydantic_data_converter, retry_config=RetryConfig(max_retries=1)
+            address, data_converter=pydantic_data_converter, retry_config=RetryConfig(max_retries=1), **options
         )
 
     async def connect(self, reader, writer):

@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import threading
 import uuid
 from collections import Counter
@@ -8,11 +9,15 @@ import pytest
 from temporalio.api.enums.v1 import VersioningBehavior
 from temporalio.api.workflowservice.v1 import SetWorkerDeploymentCurrentVersionRequest
 from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
 from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import Worker
 
 from tests.worker_process import free_port, until, worker_process, write_shop
+from tests.workflows.test_client_outage import Relay
 from turnstep.app.local.programs import program
+from turnstep.steps.process import lifecycle
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
@@ -139,6 +144,40 @@ async def test_a_worker_waits_for_temporal_and_is_ready_only_while_it_answers(tm
             assert await worker.probe("/readyz") == (200, "ready")
         assert await worker.probe("/readyz") == (503, "Temporal does not answer")
         assert await worker.probe("/healthz") == (200, "alive")
+
+
+async def test_a_worker_that_loses_temporal_as_it_starts_waits_again(temporal, queue, model, tmp_path, conversation):
+    write_shop(tmp_path)
+    settings = model.settings.model_copy(update={"task_queue": queue, "config": tmp_path / "turnstep.toml"})
+    plugin, relay, clients = TurnstepPlugin(settings=settings), Relay(temporal), []
+
+    class Outage(SimplePlugin):
+        def configure_worker(self, config):
+            relay.close()
+            return config
+
+    async def connect():
+        if clients:
+            clients.append(await Client.connect(temporal, plugins=[plugin]))
+        else:
+            clients.append(await relay.client(plugins=[plugin, Outage("outage")]))
+        return clients[-1]
+
+    living = asyncio.create_task(lifecycle._Process(settings, lambda: None).live(connect))
+    await until(lambda: living.done() or len(clients) == 2)
+    assert not living.done()
+    assert (await conversation().send("A1")).reply == "It has shipped."
+    signal.raise_signal(signal.SIGTERM)
+    await living
+
+
+async def test_a_plugin_serves_one_worker_after_another(temporal, queue, model, tmp_path, conversation):
+    write_shop(tmp_path)
+    plugin = TurnstepPlugin(settings=model.settings, config=tmp_path / "turnstep.toml")
+    client = await Client.connect(temporal, plugins=[plugin])
+    for order in ("A1", "A2"):
+        async with Worker(client, task_queue=queue):
+            assert (await conversation().send(order)).reply == "It has shipped."
 
 
 async def test_a_bad_script_stops_start_up_though_temporal_is_down(tmp_path, environment):
