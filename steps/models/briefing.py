@@ -63,7 +63,7 @@ def _parameter(part: Json | bool, *, required: bool) -> str:
     kind = part.get("type", "any")
     rest = _without(part, "type", "title", "description")
     head = f"({kind if isinstance(kind, str) else ' or '.join(kind)}{'' if required else ', optional'}):"
-    return " ".join(filter(None, [head, part.get("description"), rest and _written(rest)]))
+    return " ".join(filter(None, [head, part.get("description"), _written(rest) if rest else None]))
 
 
 def _without(schema: Json, *keywords: str) -> Json:
