@@ -37,7 +37,7 @@ def application(gateway: Gateway) -> FastAPI:
     app.include_router(routes.api)
     app.include_router(routes.probes)
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"))
-    app.mount("/page", StaticFiles(directory=PAGE))
+    app.mount("/page", StaticFiles(directory=PAGE, follow_symlink=True))  # an editable install links its files
     return app
 
 
