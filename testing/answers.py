@@ -77,7 +77,7 @@ def response_to(request: Json, answer: Say | Call) -> Json:
 def _constrained(answer: Say | Call) -> Say:
     match answer:
         case Say(text):
-            return Say(replying(text, declining=False))
+            return Say(replying(text))
         case Call(tool, arguments):
             return Say(calling(tool, arguments))
 

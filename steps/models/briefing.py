@@ -1,8 +1,7 @@
 """The system prompt for a model without native tool calls, and the forms that its answers take.
 
-A small model calls whatever it is shown. It declines far more often when declining is itself an action, and when
-it has seen worked examples. It then declines too much, unless the caller's own instructions come last. Wording and
-order both matter, so measure again after any change: docs/figures/accuracy.md has the method.
+A small model is swayed by every word here, and what helps single requests can harm conversations. After a change,
+measure the example agents too. docs/figures/accuracy.md says what has been ruled out.
 """
 
 import json
@@ -11,34 +10,22 @@ from typing import Any
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models.question import Question, Tool
 
-ACTION = "matching_action"
-DECLINE = "answer_general_question"
+_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
+_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
 
 
 def calling(name: str, parameters: Json | str) -> str:
-    return _written({ACTION: name, "parameters": parameters})
+    return _written({"action": name, "parameters": parameters})
 
 
-def replying(text: str, *, declining: bool) -> str:
-    return _written({ACTION: DECLINE, "reply": text} if declining else {"reply": text})
-
-
-def may_decline(question: Question) -> bool:
-    """Whether a reply competes with actions."""
-    return question.may_reply and bool(question.tools)
+def replying(text: str) -> str:
+    return _written({"reply": text})
 
 
 def briefing(question: Question) -> str:
-    actions = list(map(_described, question.tools))
-    if may_decline(question):
-        # What never changes comes first, where a server can reuse its work on it.
-        actions.append(f"- {DECLINE}: Answer any question or request that the other actions are not made for.")
-        parts = [_LESSON, "\n".join(["Actions:", *actions]), question.system]
-    elif actions:
-        form = f'Answer with one JSON object: {{"{ACTION}": NAME, "parameters": {{...}}}}.'
-        parts = [question.system, "\n".join(["Actions:", *actions]), form]
-    else:
-        parts = [question.system, 'Answer with one JSON object: {"reply": TEXT}.']
+    actions = ["Actions:", *map(_described, question.tools)] if question.tools else []
+    forms = [form for form, allowed in ((_CALL_FORM, question.tools), (_REPLY_FORM, question.may_reply)) if allowed]
+    parts = [question.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *forms])]
     return "\n\n".join(filter(None, parts))
 
 
@@ -73,39 +60,3 @@ def _without(schema: Json, *keywords: str) -> Json:
 def _written(value: Any) -> str:
     """JSON spaced as a model would write it."""
     return json.dumps(value, ensure_ascii=False)
-
-
-def _example(name: str, description: str, message: str, answer: Json | str) -> str:
-    written = replying(answer, declining=True) if isinstance(answer, str) else calling(name, answer)
-    return f"Actions:\n- {name}: {description}\nUser: {message}\nAnswer: {written}"
-
-
-_EXAMPLES: list[tuple[str, str, str, Json | str]] = [
-    (
-        "get_train_times",
-        "List the departures between two stations.",
-        "Can bicycles go on the train from Leeds to York?",
-        "I do not know.",
-    ),
-    ("set_alarm", "Set an alarm for a time of day.", "Wake me at 6:30", {"time": "06:30"}),
-    ("resize_image", "Change the width and height of an image.", "Rotate photo.png by 90 degrees", "I cannot do that."),
-    ("track_parcel", "Say where a parcel is.", "Has my parcel P77 arrived?", {"code": "P77"}),
-    ("translate_text", "Translate a text into another language.", "Why do leaves fall in autumn?", "To save water."),
-    ("count_words", "Count the words in a text.", "How many words are in 'to be or not'?", {"text": "to be or not"}),
-    ("search_library", "Search the shelves for a title.", "Have you got Moby Dick?", {"title": "Moby Dick"}),
-    ("get_invoice_total", "Get the amount of an invoice.", "Who approved invoice 881?", "I cannot see who did."),
-    (
-        "search_manual",
-        "Find pages of the manual that answer a question.",
-        "How do I descale the kettle?",
-        {"query": "descale"},
-    ),
-]
-_LESSON = "\n\n".join(
-    [
-        "Answer with one JSON object. Run an action only if it does exactly what the user asks for. "
-        f'Otherwise answer "{DECLINE}" and reply yourself.',
-        "Examples, with other actions:",
-        *(_example(*example) for example in _EXAMPLES),
-    ]
-)

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models import chat, reading
-from turnstep.steps.models.briefing import ACTION, DECLINE, briefing, calling, may_decline, replying
+from turnstep.steps.models.briefing import briefing, calling, replying
 from turnstep.steps.models.question import (
     Answer,
     Correction,
@@ -57,10 +57,10 @@ def read(body: Json) -> Answer:
     fenced = _FENCED.fullmatch(answer.text)
     change: Json
     match reading.parsed(fenced[1] if fenced else answer.text):
-        case {"reply": str(text), **rest} if "parameters" not in rest and rest.get(ACTION, DECLINE) == DECLINE:
-            change = {"text": text}
-        case {"matching_action": str(name), **rest}:
+        case {"action": str(name), **rest}:
             change = {"text": "", "call": reading.tool_call(name, rest.get("parameters")), "cut_off": False}
+        case {"reply": str(text)}:
+            change = {"text": text}
         case _ if answer.cut_off and (begun := _begun_reply(answer.text)):
             change = {"text": begun}
         case _:
@@ -80,14 +80,15 @@ def _begun_reply(text: str) -> str | None:
 def _turns(question: Question) -> Iterator[tuple[str, str]]:
     """Roles and texts. A small model answers a result that comes as a user's turn, and echoes one that does not."""
     yield "system", briefing(question)
+    has_choice = question.may_reply and bool(question.tools)
     next_step = _NEXT_STEP[question.may_reply, bool(question.tools)]
     for message in question.messages:
         match message:
             case UserSaid(text):
                 yield "user", text
             case ModelSaid(text):
-                # Shown as a choice to decline, an earlier reply would invite another.
-                yield "assistant", text if may_decline(question) else replying(text, declining=False)
+                # Shown in its JSON form, an earlier reply would invite another.
+                yield "assistant", text if has_choice else replying(text)
             case ModelCalled(tool, arguments, result):
                 yield "assistant", calling(tool, arguments)
                 yield "user", f"Result of {tool}: {result}\n{next_step}"
@@ -95,24 +96,29 @@ def _turns(question: Question) -> Iterator[tuple[str, str]]:
                 yield "assistant", calling(call.name, call.arguments)
                 yield "user", explanation
             case Correction(answer, explanation):
-                reply = replying(answer.text, declining=may_decline(question))
-                yield "assistant", answer.text if answer.garbled and answer.text else reply
+                yield "assistant", answer.text if answer.garbled and answer.text else replying(answer.text)
                 yield "user", explanation
     match question.messages:
-        case [*earlier, UserSaid()] if may_decline(question) and any(isinstance(each, ModelSaid) for each in earlier):
+        case [*earlier, UserSaid()] if has_choice and any(isinstance(each, ModelSaid) for each in earlier):
             # Having replied once, a small model goes on replying, and makes up what an action would have told it.
             yield "user", f"(Run {' or '.join(tool.name for tool in question.tools)} if it fits.)"
 
 
 def _schema(question: Question) -> Json:
-    branches = [
-        _object({ACTION: {"enum": [tool.name]}, "parameters": simplified(tool.schema)}) for tool in question.tools
-    ]
+    tools = [tool for tool in question.tools if tool.name != _stuck_on(question)]
+    branches = [_object(action={"enum": [tool.name]}, parameters=simplified(tool.schema)) for tool in tools]
     if question.may_reply:
-        decline = {ACTION: {"enum": [DECLINE]}} if may_decline(question) else {}
-        branches.append(_object({**decline, "reply": {"type": "string"}}))
+        branches.append(_object(reply={"type": "string"}))
     return {"anyOf": branches} if len(branches) > 1 else branches[0]
 
 
-def _object(properties: Json) -> Json:
+def _stuck_on(question: Question) -> str | None:
+    """A small model that has just repeated a call, for the same result, would go on until the turn's limit."""
+    match question.messages:
+        case [*_, ModelCalled() as first, ModelCalled() as second] if question.may_reply and first == second:
+            return first.tool
+    return None
+
+
+def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

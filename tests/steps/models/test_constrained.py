@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 
 from tests.steps.stepping import TRACKED, acted, completion, stepping, user
 from turnstep.schemas.selection import ModelOptions
-from turnstep.steps.models.briefing import DECLINE, briefing
+from turnstep.steps.models.briefing import briefing
 from turnstep.steps.models.question import Question, Tool
 from turnstep.steps.models.simplified import simplified
 from turnstep.steps.parameters import compiled
@@ -22,29 +22,11 @@ async def step():
 async def test_the_answer_is_held_to_one_branch_for_each_action_and_a_reply(step):
     await step(say("ok"))
     allows = Draft202012Validator(step.sent["response_format"]["json_schema"]["schema"]).is_valid
-    assert allows({"matching_action": "answer_general_question", "reply": "Hi."})
-    assert allows({"matching_action": "hold", "parameters": {"days": 1}})
-    assert not allows({"matching_action": "track", "parameters": {"days": 1}})
-    assert not allows({"matching_action": "other", "parameters": {}})
+    assert allows({"reply": "Hi."})
+    assert allows({"action": "hold", "parameters": {"days": 1}})
+    assert not allows({"action": "track", "parameters": {"days": 1}})
+    assert not allows({"action": "other", "parameters": {}})
     assert "tools" not in step.sent
-
-
-async def test_declining_is_a_reply(step):
-    declined = completion(content='{"matching_action": "answer_general_question", "reply": "Hi."}')
-    selection = await step(declined)
-    assert (selection.action_id, selection.text, selection.repairs) == ("send_message", "Hi.", 0)
-
-
-async def test_an_action_may_have_the_name_of_declining(step):
-    action = {"module_id": "m", "action_id": DECLINE, "description": "Ask an expert.", "smart_chain_binding_name": "b"}
-    assert (await step(call(DECLINE), custom_actions=[action])).action_id == DECLINE
-
-
-async def test_the_callers_instructions_come_after_the_lesson_and_the_actions(step):
-    await step(say("ok"))
-    system = step.sent["messages"][0]["content"]
-    assert system.index("Examples, with other actions") < system.index("- track:") < system.rindex(DECLINE)
-    assert system.split("\n\n")[-2].startswith("Actions:")
 
 
 def test_the_briefing_leaves_no_constraint_out():
@@ -65,6 +47,14 @@ def test_the_briefing_leaves_no_constraint_out():
         '  Their schema also has: {"$defs": {"Place": {"enum": ["home"]}}}',
         "  Use it for messages such as: keep it",
     ]
+
+
+@pytest.mark.parametrize(("second", "allowed"), [("in transit", False), ("delivered", True)])
+async def test_a_call_that_gave_the_same_result_twice_is_not_made_a_third_time(step, second, allowed):
+    await step(say("ok"), history=[user("a"), acted("track", "in transit"), acted("track", second)])
+    allows = Draft202012Validator(step.sent["response_format"]["json_schema"]["schema"]).is_valid
+    assert allows({"action": "track", "parameters": {"code": "P123"}}) == allowed
+    assert allows({"action": "hold", "parameters": {"days": 1}})
 
 
 async def test_what_the_grammar_leaves_out_is_still_checked(step):
@@ -92,7 +82,7 @@ async def test_a_server_that_ignores_the_schema_is_coped_with(step):
 
 async def test_the_cap_shortens_a_reply_but_ruins_a_call(step):
     with pytest.raises(InvalidSelection, match="max_tokens"):
-        await step(completion("length", content='{"matching_action": "track", "param'), max_tokens=5)
+        await step(completion("length", content='{"action": "track", "param'), max_tokens=5)
     assert (await step(completion("length", content='{"reply": "It is on'), max_tokens=5)).text == "It is on"
 
 
