@@ -27,7 +27,7 @@ from turnstep.steps.models.question import (
 from turnstep.steps.models.simplified import simplified
 
 _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
-    (True, True): "Reply to the user from this, or run another action.",
+    (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
     (True, False): "Reply to the user from this, in plain words.",
     (False, True): "Run the next action.",
 }
