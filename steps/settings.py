@@ -44,6 +44,8 @@ class Settings(BaseSettings):
     """How long one call of the model may take."""
     model_calls_per_second: float | None = Field(default=None, gt=0)
     """For one process, repairs and retries included."""
+    min_fit: float | None = Field(default=None, ge=0, le=1)
+    """In the JSON API: how sure the model must be that its first call suits the opening message."""
 
     task_queue: str = "turnstep"
     selection_task_queue: str | None = None

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from turnstep.app.local.errors import LocalStackError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL_MIN_FIT = "0.77"  # measured for this model alone
 DEFAULT_PORT = 7233
 UI_PORT_OFFSET = 1000
 MODEL_PORT_OFFSET = 2000
@@ -83,11 +84,13 @@ async def _start_model(started: contextlib.AsyncExitStack, name: str) -> dict[st
     source, threads = source_of(name), _number("TURNSTEP_LOCAL_THREADS", highest=1024)
     ollama = await started.enter_async_context(local_ollama(_port() + MODEL_PORT_OFFSET))
     model = await provide(ollama, source)
+    min_fit = os.environ.get("TURNSTEP_MIN_FIT") or (DEFAULT_MODEL_MIN_FIT if name == DEFAULT_MODEL else "0")
     return {
         "OPENAI_BASE_URL": f"{ollama.url}/v1",
         "OPENAI_API_KEY": "local",  # In the place of the user's real key, which this server must not see.
         "TURNSTEP_MODEL": await ollama.with_threads(model, threads) if threads else model,
         "TURNSTEP_API": os.environ.get("TURNSTEP_API") or "json",
+        "TURNSTEP_MIN_FIT": min_fit,
         "TURNSTEP_MODEL_TIMEOUT_SECONDS": os.environ.get("TURNSTEP_MODEL_TIMEOUT_SECONDS") or "600",
     }
 

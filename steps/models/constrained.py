@@ -7,24 +7,28 @@ each action and one for a reply.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 
 from pydantic_core import from_json
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models import chat, reading
+from turnstep.steps.models import chat, fit, reading
 from turnstep.steps.models.briefing import briefing, calling, replying
 from turnstep.steps.models.question import (
     Answer,
     Correction,
+    Message,
     ModelCalled,
     ModelSaid,
     Question,
     Send,
+    Tool,
     ToolCall,
     UserSaid,
 )
 from turnstep.steps.models.simplified import simplified
+from turnstep.steps.parameters import InvalidParameters
 
 _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
     (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
@@ -36,17 +40,31 @@ _FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.S)
 
 class Constrained:
     def body(self, question: Question) -> Json:
-        json_schema = {"name": "selection", "schema": _schema(question)}
         # Many chat templates insist that the roles alternate.
         turns = groupby(_turns(question), key=lambda turn: turn[0])
         return {
             **chat.settings(question),
             "messages": [{"role": role, "content": "\n\n".join(text for _, text in run)} for role, run in turns],
-            "response_format": {"type": "json_schema", "json_schema": json_schema},
+            "response_format": _format(question),
         }
 
     async def answer(self, question: Question, send: Send) -> Answer:
-        return await send(chat.PATH, self.body(question), read)
+        """A small model would rather call than reply, so two kinds of call are set aside for a reply."""
+        body = self.body(question)
+        answer = await send(chat.PATH, body, read)
+        tool = next((tool for tool in question.tools if answer.call and tool.name == answer.call.name), None)
+        if not (tool and answer.call and question.may_reply):
+            return answer
+        reply_only = replace(question, tools=[])
+        if _repeats(answer.call, tool, question):
+            # The messages stay as they are, so the server need not read them again.
+            return (await send(chat.PATH, body | {"response_format": _format(reply_only)}, read)).after(answer)
+        if question.min_fit and tool.schema.names and (message := _opening_message(question)):
+            verdict = (await fit.verdict(question.model_name, tool, message, question.min_fit, send)).after(answer)
+            if verdict.text == fit.NO:
+                return (await send(chat.PATH, self.body(reply_only), read)).after(verdict)
+            return answer.model_copy(update={"usage": verdict.usage})
+        return answer
 
 
 def read(body: Json) -> Answer:
@@ -104,20 +122,33 @@ def _turns(question: Question) -> Iterator[tuple[str, str]]:
             yield "user", f"(Run {' or '.join(tool.name for tool in question.tools)} if it fits.)"
 
 
-def _schema(question: Question) -> Json:
-    tools = [tool for tool in question.tools if tool.name != _stuck_on(question)]
-    branches = [_object(action={"enum": [tool.name]}, parameters=simplified(tool.schema)) for tool in tools]
+def _format(question: Question) -> Json:
+    branches = [_object(action={"enum": [tool.name]}, parameters=simplified(tool.schema)) for tool in question.tools]
     if question.may_reply:
         branches.append(_object(reply={"type": "string"}))
-    return {"anyOf": branches} if len(branches) > 1 else branches[0]
+    schema = {"anyOf": branches} if len(branches) > 1 else branches[0]
+    return {"type": "json_schema", "json_schema": {"name": "selection", "schema": schema}}
 
 
-def _stuck_on(question: Question) -> str | None:
-    """A small model that has just repeated a call, for the same result, would go on until the turn's limit."""
-    match question.messages:
-        case [*_, ModelCalled() as first, ModelCalled() as second] if question.may_reply and first == second:
-            return first.tool
+def _repeats(call: ToolCall, tool: Tool, question: Question) -> bool:
+    """Whether this is the call that has just run. A small model would go on making it until the turn's limit."""
+    match _conversation(question), call.arguments:
+        case [*_, ModelCalled() as last], dict(arguments) if last.tool == tool.name:
+            with suppress(InvalidParameters):
+                return last.arguments in (arguments, tool.schema.check(arguments))
+    return False
+
+
+def _opening_message(question: Question) -> str | None:
+    """The user's first message, if nothing has run since. A later one may make no sense alone."""
+    match [message for message in _conversation(question) if not isinstance(message, ModelSaid)]:
+        case [UserSaid(text)]:
+            return text
     return None
+
+
+def _conversation(question: Question) -> list[Message]:
+    return [message for message in question.messages if not isinstance(message, Correction)]
 
 
 def _object(**properties: Json) -> Json:

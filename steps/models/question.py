@@ -67,6 +67,7 @@ class Question:
     messages: list[Message]
     tools: list[Tool]
     may_reply: bool
+    min_fit: float | None = None
 
 
 class ToolCall(Record):
@@ -88,6 +89,10 @@ class Answer(Record):
     usage: Usage = Usage()
     prompt: str = ""
 
+    def after(self, earlier: "Answer") -> "Answer":
+        """This answer, with the usage of the one that led to it added."""
+        return self.model_copy(update={"usage": earlier.usage + self.usage})
+
 
 Reader = Callable[[Json], Answer]
 """Reads a response's body. It may raise whatever a body of the wrong shape leads to."""
@@ -104,7 +109,7 @@ class ModelApi(Protocol):
         """The first request that `answer` sends. The cache is keyed by it."""
 
     async def answer(self, question: Question, send: Send) -> Answer:
-        """Ask, in as many calls as it takes. The answer carries their summed usage and the last one's prompt."""
+        """Ask, in as many calls as it takes. The answer carries their summed usage and the prompt that it answers."""
 
 
 def text_of(value: Any) -> str:

@@ -31,6 +31,7 @@ class Inquiry:
     instructions: str
     history: list[Event]
     offer: Offer
+    min_fit: float | None
     corrections: tuple[Correction, ...] = ()
     sends_opaque: bool = True
 
@@ -42,7 +43,7 @@ class Inquiry:
         history = window_of(request, options)
         ledger = _with_own_names(request.ledger or Ledger.of(request.history), registry)
         offer = offer_for(options, history, ledger, registry)
-        return cls(settings.api, model_name, options, instructions_of(request), history, offer)
+        return cls(settings.api, model_name, options, instructions_of(request), history, offer, settings.min_fit)
 
     def question(self) -> Question:
         rules = [f"{action_id} is not available now: {reason}." for action_id, reason in self.offer.withheld.items()]
@@ -53,6 +54,7 @@ class Inquiry:
             messages=[*map(self._message, self.history), *self.corrections],
             tools=[choice.tool for choice in self.offer.choices.values()],
             may_reply=self.offer.may_reply,
+            min_fit=self.min_fit,
         )
 
     def corrected(self, correction: Correction) -> Self:

@@ -105,5 +105,6 @@ class Selector:
         """Covers where the request goes, all that it says, and all else that decides whether an answer is valid."""
         offer = inquiry.offer
         schemas = [choice.tool.schema.digest for choice in offer.choices.values()]
-        context = text_of([self._provider.url, inquiry.api, list(offer.choices), schemas, sorted(offer.bound)])
+        asking = [self._provider.url, inquiry.api, inquiry.min_fit]
+        context = text_of([*asking, list(offer.choices), schemas, sorted(offer.bound)])
         return hashlib.sha256(f"{context}{prompt}".encode()).hexdigest()

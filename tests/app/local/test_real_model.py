@@ -35,7 +35,5 @@ async def test_the_local_model_calls_an_action_with_the_users_id_and_replies_fro
         ran = {"kind": "action", "module_id": "orders", "action_id": call.action_id, "parameters": call.parameters}
         ran["result"] = {"status": "in transit", "city": "Lisbon"}
         reply = await select(question, ran)
-        if not reply.is_reply:  # so small a model may look twice, but is not let look a third time
-            reply = await select(question, ran, ran)
         assert "Lisbon" in reply.text
         await selector.aclose()
