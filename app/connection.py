@@ -16,6 +16,7 @@ from turnstep.app.local.stack import local_stack
 from turnstep.app.running import CommandError
 from turnstep.schemas.config import Config
 from turnstep.steps.config import DEFAULT_FILE, load_config
+from turnstep.steps.process.logs import forward_core_logs
 from turnstep.steps.settings import Settings, read_settings
 from turnstep.worker import TurnstepPlugin, connect
 
@@ -37,8 +38,9 @@ class Connection:
 async def hosting(plugin: TurnstepPlugin, task_queue: str) -> AsyncIterator[Connection]:
     """Run a worker of the command's own, which neither takes a deployment's tasks nor gives it any."""
     os.environ.pop("TURNSTEP_SELECTION_TASK_QUEUE", None)
-    # A turn reports its own failure, so the SDK's traceback for each failed attempt would only bury that.
-    logging.getLogger("temporalio.activity").addFilter(_is_no_failed_attempt)
+    forward_core_logs()
+    for name in ("temporalio", "temporalio.activity"):
+        logging.getLogger(name).addFilter(_is_news)
     async with connected(plugin) as connection, Worker(connection.client, task_queue=task_queue):
         yield connection
 
@@ -61,8 +63,9 @@ def report_unbound(plugin: TurnstepPlugin, agents: list[str], *, simulate: bool)
         print(f"These targets have no binding, and {fate}:", *unbound, sep="\n  ", file=sys.stderr)
 
 
-def _is_no_failed_attempt(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith("Completing activity as failed")
+def _is_news(record: logging.LogRecord) -> bool:
+    """A turn reports its own failure, and Ctrl-C abandons what was running. The SDK's words would only bury that."""
+    return not any(words in str(record.msg) for words in ("Completing activity as failed", "not found on completion"))
 
 
 def config_for(script: Path, agent: str) -> Config:

@@ -1,6 +1,5 @@
 """`turnstep test`: play a spec's cases through the real workflow and model."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +32,7 @@ def test(
     from pydantic_core import to_json
     from rich.console import Console
 
+    from turnstep.app.local.stack import uses_local_model
     from turnstep.app.running import CommandError, run
     from turnstep.app.specs import reports, view
     from turnstep.app.specs.comparison import Comparison
@@ -62,7 +62,7 @@ def test(
                 raise CommandError(f"a report would overwrite {path}; give it a file of its own")
             write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
 
-        at_once = jobs or (4 if os.environ.get("TURNSTEP_MODEL") else 1)
+        at_once = jobs or (1 if uses_local_model() else 4)
         runs, connection = await play_suite(
             suite, err, repeat=repeat, jobs=at_once, live=live, judged=judge, judge_model=judge_model or None
         )

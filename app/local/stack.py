@@ -9,6 +9,7 @@ from turnstep.app.local.errors import LocalStackError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_MODEL_MIN_FIT = "0.77"  # measured for this model alone
+PLACEHOLDER_KEY = "local"  # In the place of the user's real key, which the local server must not see.
 DEFAULT_PORT = 7233
 UI_PORT_OFFSET = 1000
 MODEL_PORT_OFFSET = 2000
@@ -46,6 +47,11 @@ async def local_stack(temporal: bool = True, model: bool = True) -> AsyncIterato
                 f"the local stack could not start: {error}. XDG_CACHE_HOME chooses where it keeps its files."
             ) from error
         yield environment
+
+
+def uses_local_model() -> bool:
+    """Whether the model is one that this command will start, or that `turnstep dev` has."""
+    return not os.environ.get("TURNSTEP_MODEL") or os.environ.get("OPENAI_API_KEY") == PLACEHOLDER_KEY
 
 
 def has_temporal_address() -> bool:
@@ -87,7 +93,7 @@ async def _start_model(started: contextlib.AsyncExitStack, name: str) -> dict[st
     min_fit = os.environ.get("TURNSTEP_MIN_FIT") or (DEFAULT_MODEL_MIN_FIT if name == DEFAULT_MODEL else "0")
     return {
         "OPENAI_BASE_URL": f"{ollama.url}/v1",
-        "OPENAI_API_KEY": "local",  # In the place of the user's real key, which this server must not see.
+        "OPENAI_API_KEY": PLACEHOLDER_KEY,
         "TURNSTEP_MODEL": await ollama.with_threads(model, threads) if threads else model,
         "TURNSTEP_API": os.environ.get("TURNSTEP_API") or "json",
         "TURNSTEP_MIN_FIT": min_fit,

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from turnstep.testing import ScriptedModel, call, delayed, say
@@ -77,17 +78,21 @@ def test_a_misspelt_name_is_reported_before_any_model_is_called(write_spec, temp
     assert done.stderr == 'spec.yaml:5:21: error: no tool "payy"; did you mean "pay"?\n'
 
 
-async def test_a_stopped_run_ends_its_conversations(write_spec, temporal):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+async def test_a_stopped_run_ends_its_conversations_quietly(write_spec, temporal, stop):
     spec = write_spec("- utterance: Hi\n")
     with ScriptedModel([delayed(120, say("Late"))]) as model:
-        process = await asyncio.create_subprocess_exec(*COMMAND, spec, env=settings(model, temporal))
+        process = await asyncio.create_subprocess_exec(
+            *COMMAND, spec, env=settings(model, temporal), stderr=subprocess.PIPE
+        )
         while not model.requests and process.returncode is None:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         client = await Client.connect(temporal)
         query = 'WorkflowId STARTS_WITH "turnstep-test-" AND ExecutionStatus = "Running"'
         while not (running := [each.id async for each in client.list_workflows(query)]):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
-        process.send_signal(signal.SIGTERM)
-        assert await process.wait() == 130
+        process.send_signal(stop)
+        _, printed = await process.communicate()
+    assert (process.returncode, printed.decode().splitlines()[-1]) == (130, "bank.agent")
     statuses = {(await client.get_workflow_handle(each).describe()).status for each in running}
     assert statuses == {WorkflowExecutionStatus.COMPLETED}
