@@ -48,6 +48,9 @@ async def hosting(plugin: TurnstepPlugin, task_queue: str) -> AsyncIterator[Conn
 @asynccontextmanager
 async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
     """With a plugin, the command means to host a worker, and so needs a model too."""
+    settings = read_settings()
+    if plugin and settings.model and not (settings.api_key or settings.base_url):
+        raise CommandError("TURNSTEP_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL; unset it to use the local model")
     async with local_stack(model=plugin is not None) as environment:
         os.environ.update(environment)
         try:

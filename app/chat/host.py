@@ -1,6 +1,7 @@
 """Setting up a chat: the script, a worker for it, and the conversation."""
 
 import contextlib
+import logging
 import sys
 import uuid
 from pathlib import Path
@@ -26,6 +27,7 @@ async def host_chat(file: Path, assignments: list[str], *, as_json: bool, simula
     conversation_id = resume or f"chat-{uuid.uuid4().hex[:12]}"
     queue = f"turnstep-{conversation_id}"
     out = sys.stdout
+    logging.getLogger("turnstep.turns").setLevel(logging.ERROR)  # The chat itself shows why a turn failed.
     # Whatever an action prints must not land among the JSON lines.
     with contextlib.redirect_stdout(sys.stderr if as_json else out):
         config = config_for(file, agent.name)

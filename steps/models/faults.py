@@ -116,7 +116,8 @@ def diagnose(status: int, headers: Mapping[str, str], body: Any) -> ProviderErro
             fault = rule.fault
     label = " ".join(str(part) for part in ("HTTP", status, code or error.get("type")) if part)
     label += " with no answer" if status == 200 else ""
-    return ProviderError(fault, f"{label}: {message} {rule.advice}".strip(), _retry_after(headers))
+    told = f"{message.removesuffix('.')}. {rule.advice}" if message and rule.advice else message or rule.advice
+    return ProviderError(fault, f"{label}: {told}".strip(), _retry_after(headers))
 
 
 def _error_in(body: Any) -> Mapping[str, Any]:

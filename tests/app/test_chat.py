@@ -44,12 +44,12 @@ def model():
 def turnstep(model, temporal, tmp_path):
     (tmp_path / "desk.agent").write_text(SCRIPT)
 
-    def run(*arguments, lines="", status=0):
+    def run(*arguments, lines="", status=0, **variables):
         done = subprocess.run(
             [Path(sys.executable).with_name("turnstep"), *arguments],
             input=lines,
             cwd=tmp_path,
-            env=os.environ | model.environment | {"TEMPORAL_ADDRESS": temporal},
+            env=os.environ | model.environment | {"TEMPORAL_ADDRESS": temporal} | variables,
             capture_output=True,
             encoding="utf-8",
             check=False,
@@ -112,8 +112,14 @@ def test_a_mistake_gets_one_clear_message(turnstep, arguments, cause):
 
 def test_a_wrong_key_is_reported_once_and_the_next_turn_works(turnstep, model):
     model.script(raw(401, {"error": {"message": "Incorrect API key"}}), say("Hello."))
-    shown = turnstep("chat", "desk.agent", lines="hi\nhi\n").stdout
-    assert shown.count("Check OPENAI_API_KEY") == 1 and "Hello." in shown
+    done = turnstep("chat", "desk.agent", lines="hi\nhi\n")
+    assert (done.stdout + done.stderr).count("Incorrect API key. Check OPENAI_API_KEY") == 1 and "Hello." in done.stdout
+
+
+@pytest.mark.parametrize("command", ["chat", "serve"])
+def test_a_model_with_no_provider_is_reported_at_the_start(turnstep, command):
+    done = turnstep(command, "desk.agent", status=1, OPENAI_API_KEY="", OPENAI_BASE_URL="")
+    assert done.stderr.startswith("error: TURNSTEP_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL")
 
 
 def test_init_writes_a_working_agent_and_overwrites_nothing(turnstep, model):
