@@ -1,6 +1,7 @@
 """What all tests share: one real Temporal server, and an environment free of the developer's own settings."""
 
 import os
+import signal
 import sys
 import uuid
 from pathlib import Path
@@ -55,6 +56,11 @@ async def temporal():
 @pytest.fixture
 def queue():
     return f"test-{uuid.uuid4()}"
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
