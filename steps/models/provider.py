@@ -21,7 +21,7 @@ from tenacity import (
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
 from turnstep.steps.models.pace import Pace
-from turnstep.steps.models.question import Answer, Reader, prompt_of
+from turnstep.steps.models.question import Answer, Reader, text_of
 from turnstep.steps.models.quirks import QUIRKS, usual_quirks
 from turnstep.steps.models.reading import parsed
 from turnstep.steps.settings import Settings
@@ -95,7 +95,7 @@ class Provider:
     async def _observed_call(self, path: str, body: Json, read: Reader) -> Answer:
         await self._pace.wait()
         with model_call(self.url, body, read) as read_and_record:
-            return await self._call(path, prompt_of(body), read_and_record)
+            return await self._call(path, text_of(body), read_and_record)
 
     async def _call(self, path: str, prompt: str, read: Reader) -> Answer:
         """One call of the model."""

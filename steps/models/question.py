@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pydantic_core import to_json
-
 from turnstep.schemas.frozen import Json, Record
 from turnstep.schemas.selection import ModelOptions, Usage
 from turnstep.steps.parameters import Schema
@@ -117,11 +115,6 @@ class ModelApi(Protocol):
 def text_of(value: Any) -> str:
     """The JSON text of a value, with every script left readable."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def prompt_of(body: Json) -> str:
-    """A request's text. It is the largest thing that a turn writes, so it takes the faster encoder."""
-    return to_json(body).decode()
 
 
 def call_id(position: int) -> str:

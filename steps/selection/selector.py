@@ -14,7 +14,7 @@ from turnstep.steps.cache import open_cache
 from turnstep.steps.heartbeat import heartbeating
 from turnstep.steps.models import APIS
 from turnstep.steps.models.provider import Provider
-from turnstep.steps.models.question import prompt_of, text_of
+from turnstep.steps.models.question import text_of
 from turnstep.steps.selection.asking import Variant, ask
 from turnstep.steps.selection.errors import InvalidRequest, InvalidSelection
 from turnstep.steps.selection.inquiry import Inquiry
@@ -77,8 +77,8 @@ class Selector:
         try:
             inquiry: Inquiry | None = Inquiry.of(request, self._settings, self._registry)
             while inquiry:
-                prompt = prompt_of(APIS[inquiry.api].body(inquiry.question()))
-                if not inquiry.options.include_prompt or (size := size_of(prompt)) <= PROMPT_BYTES:
+                prompt = text_of(APIS[inquiry.api].body(inquiry.question()))
+                if (size := size_of(prompt)) <= PROMPT_BYTES or not inquiry.options.include_prompt:
                     return inquiry, prompt
                 inquiry = inquiry.halved()
         except (PydanticSerializationError, UnicodeError, TypeError) as error:
