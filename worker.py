@@ -33,12 +33,13 @@ from turnstep.schemas.config import Config
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.actions.catalog import Modules
 from turnstep.steps.actions.registry import Registry
-from turnstep.steps.agents import Agents, InvalidAgent, import_agent
-from turnstep.steps.codec import import_codec
-from turnstep.steps.config import ConfigError, load_config
-from turnstep.steps.process import lifecycle, logs, requirements
+from turnstep.steps.config.file import load_config
+from turnstep.steps.config.references import ConfigError
+from turnstep.steps.config.settings import Settings, read_settings
+from turnstep.steps.hosting import lifecycle, logs, requirements
+from turnstep.steps.hosting.agents import Agents, InvalidAgent, import_agent
+from turnstep.steps.hosting.codec import import_codec
 from turnstep.steps.selection import Selector
-from turnstep.steps.settings import Settings, read_settings
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation

@@ -15,9 +15,9 @@ from temporalio.worker import Worker
 from turnstep.app.local.stack import local_stack
 from turnstep.app.running import CommandError
 from turnstep.schemas.config import Config
-from turnstep.steps.config import DEFAULT_FILE, load_config
-from turnstep.steps.process.logs import forward_core_logs
-from turnstep.steps.settings import Settings, read_settings
+from turnstep.steps.config.file import DEFAULT_FILE, load_config
+from turnstep.steps.config.settings import Settings, read_settings
+from turnstep.steps.hosting.logs import forward_core_logs
 from turnstep.worker import TurnstepPlugin, connect
 
 

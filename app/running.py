@@ -12,9 +12,9 @@ from temporalio.service import RPCError
 
 from turnstep.agentscript import ScriptError
 from turnstep.app.local.errors import LocalStackError
-from turnstep.steps.agents import InvalidAgent
-from turnstep.steps.config import ConfigError
-from turnstep.steps.settings import read_settings
+from turnstep.steps.config.references import ConfigError
+from turnstep.steps.config.settings import read_settings
+from turnstep.steps.hosting.agents import InvalidAgent
 from turnstep.workflows import ConversationError
 
 Result = TypeVar("Result")

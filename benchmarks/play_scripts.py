@@ -22,7 +22,7 @@ from turnstep import agentscript
 from turnstep.app.local.programs import program
 from turnstep.app.samples import simulate
 from turnstep.schemas.config import Config
-from turnstep.steps.agents import InvalidAgent, refuse_hosted
+from turnstep.steps.hosting.agents import InvalidAgent, refuse_hosted
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient

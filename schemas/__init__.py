@@ -11,7 +11,7 @@ from turnstep.schemas.bindings import (
     WorkflowBinding,
 )
 from turnstep.schemas.calls import ActionResult, Call
-from turnstep.schemas.config import Config
+from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.conversation import (
     Confirmation,
     ConversationStart,
@@ -20,11 +20,9 @@ from turnstep.schemas.conversation import (
     Transcript,
     TurnResult,
 )
-from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import ActionEvent, AgentMessage, Event, Failure, UserMessage
 from turnstep.schemas.openai_messages import events_from_openai
 from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest
-from turnstep.schemas.settings import AgentSettings
 from turnstep.schemas.statements import Transition
 from turnstep.schemas.tools import Delegate, EndSession, Escalate, Tool, UseAction
 

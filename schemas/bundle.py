@@ -9,8 +9,8 @@ from pydantic import Field
 
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.calls import Contract
+from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.frozen import Record
-from turnstep.schemas.settings import AgentSettings
 
 LOAD_AGENT = "turnstep_load_agent"
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from turnstep.schemas import limits
 from turnstep.schemas.bindings import OutputFields
-from turnstep.schemas.events import Event
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import Event, Failure
 from turnstep.schemas.frozen import Json, Record
 
 # These share a worker with the user's own activities, so their names must not clash.

@@ -4,8 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from turnstep.schemas.failures import Failure
-from turnstep.schemas.frozen import Frozen, Json
+from turnstep.schemas.frozen import Frozen, Json, Record
+
+FailureKind = Literal["ask_user", "retry_later", "escalate"]
+
+
+class Failure(Record):
+    """Why an action failed, in words fit for the model."""
+
+    kind: FailureKind
+    message: str
+    outcome_unknown: bool = False
+    """The action may have taken effect, so it must not be repeated."""
 
 
 class Opaque(Frozen):

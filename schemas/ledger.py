@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from turnstep.schemas.events import ActionEvent, Event
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import ActionEvent, Event, Failure
 from turnstep.schemas.frozen import Frozen
 
 

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import ActionEvent, AgentMessage, Event, Failure, UserMessage
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json, Record
 from turnstep.schemas.selection import Usage
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 from pydantic import SecretStr
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.settings import Api, Settings
+from turnstep.steps.config.settings import Api, Settings
 from turnstep.testing.answers import Answer, Call, Cut, Delayed, Raw, Say, response_to
 
 MODEL_NAME = "scripted"

@@ -14,7 +14,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from turnstep.schemas.calls import Call, Outcome
 from turnstep.schemas.config import Config
 from turnstep.steps.actions.registry import Registry
-from turnstep.steps.config import load_config
+from turnstep.steps.config.file import load_config
 from turnstep.workflows.act import perform
 
 

@@ -11,7 +11,7 @@ from hypothesis import settings
 from temporalio.testing import WorkflowEnvironment
 
 from turnstep.app.local.programs import program
-from turnstep.workflows import display
+from turnstep.workflows.conversation import display
 
 QUICK_SERVER = [
     "history.transferProcessorMaxPollRPS=10000",

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from turnstep.schemas.config import Config
-from turnstep.schemas.settings import AgentSettings
+from turnstep.schemas.config import AgentSettings, Config
 from turnstep.testing import ScriptedModel
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient

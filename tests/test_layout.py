@@ -41,13 +41,10 @@ def test_a_layer_imports_only_those_below_it(layer):
 
 
 def test_the_turn_knows_neither_temporal_nor_openai():
-    seen, unread = set(), {"turn"}
-    while unread:
-        seen.add(module := unread.pop())
-        names = list(imports_of(ROOT / "workflows" / f"{module}.py"))
-        assert not [name for name in names if name.startswith(("temporalio", "openai"))], module
-        unread |= {name.split(".")[2] for name in names if name.startswith("turnstep.workflows.")} - seen
-    assert "procedure" in seen
+    names = {name for file in (ROOT / "workflows/turn").glob("*.py") for name in imports_of(file)}
+    ours = {".".join(name.split(".")[:3]) for name in names if name.startswith("turnstep.workflows.")}
+    assert ours == {"turnstep.workflows.turn"}
+    assert not [name for name in names if name.startswith(("temporalio", "openai"))]
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from tests.worker_process import free_port, until, worker_process, write_shop
 from turnstep.app.local.programs import program
 from turnstep.schemas.bindings import ActivityBinding, WorkflowBinding
-from turnstep.schemas.config import Config
-from turnstep.schemas.settings import AgentSettings
+from turnstep.schemas.config import AgentSettings, Config
 from turnstep.steps import ActionFailed, action
-from turnstep.steps.config import ConfigError
+from turnstep.steps.config.references import ConfigError
 from turnstep.testing import ScriptedModel, call, raw, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient, ConversationError

@@ -1,8 +1,8 @@
 """Deterministic code: the calls that workflows embed, and the conversation with its client."""
 
 from turnstep.workflows.act import run_action
-from turnstep.workflows.client import ConversationClient, ConversationError, PendingTurn
-from turnstep.workflows.conversation import Conversation
+from turnstep.workflows.conversation.client import ConversationClient, ConversationError, PendingTurn
+from turnstep.workflows.conversation.workflow import Conversation
 from turnstep.workflows.select import select_tool
 
 __all__ = ["Conversation", "ConversationClient", "ConversationError", "PendingTurn", "run_action", "select_tool"]

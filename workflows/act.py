@@ -8,7 +8,7 @@ import asyncio
 import math
 from collections.abc import Coroutine
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import to_json
 from temporalio import exceptions, workflow
@@ -19,6 +19,7 @@ from turnstep.schemas.calls import (
     ATTEMPT,
     PLAN,
     READ_RESULT,
+    SETBACK,
     ActionResult,
     Attempt,
     Call,
@@ -29,11 +30,9 @@ from turnstep.schemas.calls import (
     Setback,
     compact,
 )
-from turnstep.schemas.events import ActionEvent, AgentMessage
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import ActionEvent, AgentMessage, Failure, FailureKind
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.selection import Selection
-from turnstep.workflows.setbacks import not_started, reported, setback_of, unknown_outcome
 
 ONCE = RetryPolicy(maximum_attempts=1)
 HEARTBEAT = timedelta(seconds=4)
@@ -240,3 +239,48 @@ def _text_of(outcome: Outcome) -> str:
 
 def _fit(summary: str) -> str:
     return summary.encode()[:SUMMARY_BYTES].decode(errors="ignore")
+
+
+def setback_of(error: exceptions.FailureError, call: Call, *, ours: bool) -> Setback:
+    """What an attempt's error says about the world. Unless it proves otherwise, the action may have run."""
+    if ours and (setback := reported(error)):
+        return setback
+    cause = error.cause
+    # A chain that lets its own activity's error through has still given its answer.
+    while isinstance(cause, exceptions.ActivityError | exceptions.ChildWorkflowError):
+        cause = cause.cause
+    match cause:
+        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START) if cause is error.cause:
+            return not_started(call)
+        case exceptions.ApplicationError(type="NotFoundError") if ours:
+            return not_started(call)
+        case exceptions.ApplicationError(type=kind) if not ours and kind in get_args(FailureKind):
+            stated = Setback.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
+            return stated.model_copy(update={"retry": stated.retry and not cause.non_retryable})
+        case exceptions.ApplicationError(type=kind) if not ours and kind not in ("CancelledError", "WorkerShutdown"):
+            return Setback.fault(call.action_id, retry=not cause.non_retryable)
+        case exceptions.CancelledError() | exceptions.TerminatedError():
+            # A person stopped it, and would not want it started again.
+            return Setback.silence(call.action_id).model_copy(update={"retry": False})
+        case _:
+            return Setback.silence(call.action_id)
+
+
+def reported(error: Exception) -> Setback | None:
+    """The setback that one of our own activities raised. A local activity's error comes unwrapped."""
+    match error.cause if isinstance(error, exceptions.ActivityError) else error:
+        case exceptions.ApplicationError(type=kind, details=[setback]) if kind == SETBACK:
+            return Setback.model_validate(setback)
+    return None
+
+
+def not_started(call: Call) -> Setback:
+    return Setback.stated(Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it."))
+
+
+def unknown_outcome(call: Call) -> Failure:
+    message = (
+        f"{call.action_id} did not answer, so its outcome is unknown: it may have taken effect. "
+        "The call must not be repeated. A person must check it."
+    )
+    return Failure(kind="escalate", message=message, outcome_unknown=True)

@@ -15,7 +15,7 @@ from turnstep.app.running import CommandError
 from turnstep.app.variables import from_text
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.frozen import Json
-from turnstep.steps.agents import refuse_hosted
+from turnstep.steps.hosting.agents import refuse_hosted
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
 

@@ -14,7 +14,8 @@ from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.actions.declare import declared_terms
-from turnstep.steps.config import ConfigError, import_reference, load_config
+from turnstep.steps.config.file import load_config
+from turnstep.steps.config.references import ConfigError, import_reference
 
 
 @contextmanager

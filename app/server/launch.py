@@ -20,8 +20,8 @@ from turnstep.app.server.guard import is_loopback
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
-from turnstep.steps.config import load_config
-from turnstep.steps.settings import read_settings
+from turnstep.steps.config.file import load_config
+from turnstep.steps.config.settings import read_settings
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.worker import TurnstepPlugin, read_agent
 

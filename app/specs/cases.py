@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnstep.schemas.events import Event
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import Event, Failure
 from turnstep.schemas.frozen import Json
 
 Stubs = dict[str, Json | Failure]

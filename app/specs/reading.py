@@ -11,10 +11,9 @@ from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.subject import Names
 from turnstep.app.specs.values import ANY, expected, given
 from turnstep.schemas import limits
-from turnstep.schemas.events import AgentMessage, Event, UserMessage
-from turnstep.schemas.failures import Failure, FailureKind
+from turnstep.schemas.conversation import Status
+from turnstep.schemas.events import AgentMessage, Event, Failure, FailureKind, UserMessage
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.memory import Status
 
 STUB_KEYS = ["stubbedOutputs", "stubbedFailures"]
 SPEC_KEYS = ["name", "description", "subjectType", "subjectName", "subjectVersion", "testCases", *STUB_KEYS]

@@ -8,15 +8,14 @@ from turnstep.app.samples import simulate
 from turnstep.app.specs.cases import Stubs
 from turnstep.app.specs.subject import Subject
 from turnstep.schemas.calls import Call, Contract
-from turnstep.schemas.config import Config
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.config import AgentSettings, Config
+from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.settings import AgentSettings
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.actions.failures import ActionFailed
 from turnstep.steps.actions.registry import Registry, Simulation
 from turnstep.steps.actions.runner import Runner, Select
-from turnstep.steps.settings import Settings
+from turnstep.steps.config.settings import Settings
 from turnstep.worker import TurnstepPlugin
 
 

@@ -10,15 +10,14 @@ from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
 from turnstep.schemas.agent import Action, Agent
 from turnstep.schemas.bundle import Bundle
-from turnstep.schemas.config import Config
-from turnstep.schemas.settings import AgentSettings
+from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.tools import SetVariables
 from turnstep.schemas.value_types import SCALARS
 from turnstep.steps.actions.catalog import Catalog
-from turnstep.steps.config import DEFAULT_FILE, load_config
-from turnstep.steps.settings import read_settings
+from turnstep.steps.config.file import DEFAULT_FILE, load_config
+from turnstep.steps.config.settings import read_settings
 from turnstep.worker import read_agent
-from turnstep.workflows.program import Program, ReadyTool
+from turnstep.workflows.turn.program import Program, ReadyTool
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,13 @@ from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import Config
 from turnstep.schemas.selection import USER_INTERACTOR, CustomAction
 from turnstep.steps.actions.declare import declared_terms
+from turnstep.steps.actions.kinds.http import HttpRunner
+from turnstep.steps.actions.kinds.mcp import McpServer
+from turnstep.steps.actions.kinds.python import PythonRunner
+from turnstep.steps.actions.kinds.temporal import ActivityRunner, WorkflowRunner
 from turnstep.steps.actions.outputs import check_fields
 from turnstep.steps.actions.runner import Runner, Select
-from turnstep.steps.bindings.activity import ActivityRunner
-from turnstep.steps.bindings.http import HttpRunner
-from turnstep.steps.bindings.mcp import McpServer
-from turnstep.steps.bindings.python import PythonRunner
-from turnstep.steps.bindings.workflow import WorkflowRunner
-from turnstep.steps.config import Place, import_reference
+from turnstep.steps.config.references import Place, import_reference
 
 Modules = Mapping[str, Sequence[Callable[..., Any]]]
 
@@ -184,7 +183,7 @@ class Catalog:
             case kinds.ActivityBinding():
                 runner = ActivityRunner(binding, place)
             case kinds.PromptBinding():
-                from turnstep.steps.bindings.prompt import PromptRunner  # Jinja would slow every `turnstep check`
+                from turnstep.steps.actions.kinds.prompt import PromptRunner
 
                 runner = PromptRunner(binding, place, self._select)
             case kinds.McpBinding():

@@ -1,7 +1,7 @@
 """The ways in which one attempt at an action can fail."""
 
 from turnstep.schemas.bindings import YEAR
-from turnstep.schemas.failures import Failure, FailureKind
+from turnstep.schemas.events import Failure, FailureKind
 
 
 class ActionFailed(Exception):

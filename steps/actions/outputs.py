@@ -19,7 +19,7 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.value_types import item_type
 from turnstep.steps.actions.failures import UnusableResult
-from turnstep.steps.config import Place
+from turnstep.steps.config.references import Place
 
 logger = logging.getLogger(__name__)
 

@@ -27,17 +27,17 @@ from turnstep.schemas.calls import (
     compact,
 )
 from turnstep.schemas.config import Config
-from turnstep.schemas.failures import Failure
+from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
 from turnstep.steps.actions.catalog import Catalog, Modules
 from turnstep.steps.actions.failures import ActionFailed, Outdated, Unanswered, UnusableResult
+from turnstep.steps.actions.kinds.temporal import payload_of
 from turnstep.steps.actions.outputs import read_result
 from turnstep.steps.actions.runner import Runner, Select
-from turnstep.steps.bindings.workflow import payload_of
-from turnstep.steps.config import Place, Variables
-from turnstep.steps.heartbeat import heartbeating
-from turnstep.steps.parameters import InvalidParameters, InvalidSchema, check, compiled
+from turnstep.steps.config.references import Place, Variables
+from turnstep.steps.hosting.heartbeat import heartbeating
+from turnstep.steps.json_schema.schema import InvalidParameters, InvalidSchema, check, compiled
 from turnstep.steps.telemetry.observers import observe_attempt
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from turnstep.schemas.bindings import Terms
 from turnstep.schemas.calls import Attempt, Callee, Plan
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
-from turnstep.steps.config import Place, Variables
+from turnstep.steps.config.references import Place, Variables
 
 Select = Callable[[SelectionRequest], Awaitable[Selection]]
 

@@ -5,7 +5,7 @@ from typing import Protocol
 from temporalio.converter import PayloadCodec
 
 from turnstep.steps.cache.memory import MemoryCache
-from turnstep.steps.settings import Settings
+from turnstep.steps.config.settings import Settings
 
 
 class Cache(Protocol):
@@ -26,8 +26,7 @@ def open_cache(settings: Settings, codec: PayloadCodec | None = None) -> Cache:
     if settings.cache_url is None:
         return MemoryCache(settings.cache_bytes, settings.cache_seconds)
     try:
-        from turnstep.steps.cache.encoded import EncodedCache
-        from turnstep.steps.cache.shared import SharedCache
+        from turnstep.steps.cache.shared import EncodedCache, SharedCache
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("TURNSTEP_CACHE_URL needs an extra: pip install 'turnstep[redis]'") from error
     shared = SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds)

@@ -13,6 +13,8 @@ from itertools import groupby
 from pydantic_core import from_json
 
 from turnstep.schemas.frozen import Json
+from turnstep.steps.json_schema.schema import InvalidParameters
+from turnstep.steps.json_schema.simplify import simplified
 from turnstep.steps.models import chat, fit, reading
 from turnstep.steps.models.briefing import briefing, calling, replying
 from turnstep.steps.models.question import (
@@ -27,8 +29,6 @@ from turnstep.steps.models.question import (
     ToolCall,
     UserSaid,
 )
-from turnstep.steps.models.simplified import simplified
-from turnstep.steps.parameters import InvalidParameters
 
 _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
     (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',

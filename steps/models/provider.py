@@ -19,12 +19,12 @@ from tenacity import (
 )
 
 from turnstep.schemas.frozen import Json
+from turnstep.steps.config.settings import Settings
 from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
 from turnstep.steps.models.pace import Pace
 from turnstep.steps.models.question import Answer, Reader, text_of
 from turnstep.steps.models.quirks import QUIRKS, usual_quirks
 from turnstep.steps.models.reading import parsed
-from turnstep.steps.settings import Settings
 from turnstep.steps.telemetry.observers import model_call
 
 logger = logging.getLogger(__name__)

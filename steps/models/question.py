@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from turnstep.schemas.frozen import Json, Record
 from turnstep.schemas.selection import ModelOptions, Usage
-from turnstep.steps.parameters import Schema
+from turnstep.steps.json_schema.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessag
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.ledger import Ledger
 from turnstep.schemas.selection import Options, SelectionRequest
+from turnstep.steps.config.settings import Api, Settings
 from turnstep.steps.models.question import (
     Correction,
     Message,
@@ -20,7 +21,6 @@ from turnstep.steps.models.question import (
 from turnstep.steps.selection.errors import InvalidRequest
 from turnstep.steps.selection.offer import Offer, Registry, offer_for
 from turnstep.steps.selection.request import instructions_of, options_of, window_of
-from turnstep.steps.settings import Api, Settings
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from turnstep.schemas.events import Opaque
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, Selection
+from turnstep.steps.json_schema.schema import InvalidParameters
 from turnstep.steps.models.question import Answer, ToolCall
-from turnstep.steps.parameters import InvalidParameters
 from turnstep.steps.selection.errors import InvalidRequest
 from turnstep.steps.selection.inquiry import Inquiry
 from turnstep.steps.selection.offer import Offer

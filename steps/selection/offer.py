@@ -15,10 +15,10 @@ from turnstep.schemas.events import Event
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.ledger import Ledger
 from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, CustomAction, Options, Shortlist
+from turnstep.steps.json_schema.schema import InvalidSchema, Schema, compiled
+from turnstep.steps.json_schema.simplify import without
 from turnstep.steps.models.native import LEGAL_NAME
 from turnstep.steps.models.question import Tool
-from turnstep.steps.parameters import InvalidSchema, Schema, compiled
-from turnstep.steps.selection.bound import without
 from turnstep.steps.selection.errors import InvalidRequest
 from turnstep.steps.selection.shortlist import shortlisted
 

@@ -11,7 +11,8 @@ from turnstep.schemas import limits
 from turnstep.schemas.frozen import size_of
 from turnstep.schemas.selection import STEP, Selection, SelectionRequest, Usage
 from turnstep.steps.cache import open_cache
-from turnstep.steps.heartbeat import heartbeating
+from turnstep.steps.config.settings import Settings
+from turnstep.steps.hosting.heartbeat import heartbeating
 from turnstep.steps.models import APIS
 from turnstep.steps.models.provider import Provider
 from turnstep.steps.models.question import text_of
@@ -23,7 +24,6 @@ from turnstep.steps.selection.kept_actions import KeptActions
 from turnstep.steps.selection.offer import Registry
 from turnstep.steps.selection.request import validated
 from turnstep.steps.selection.variants import Variants
-from turnstep.steps.settings import Settings
 from turnstep.steps.telemetry.observers import observe_selection
 
 # What is left of a payload for the prompt, beside a long answer.

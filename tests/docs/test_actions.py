@@ -9,7 +9,7 @@ from pathlib import Path
 from temporalio import activity, workflow
 
 from tests.acting import Endpoint, acting, call_of, configured
-from tests.steps.bindings import stock_server
+from tests.steps.actions.kinds import stock_server
 from turnstep.steps.selection import Selector
 from turnstep.testing import ScriptedModel, say
 

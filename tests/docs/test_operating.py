@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from turnstep.steps import settings
+from turnstep.steps.config import settings
 
 ROOT = Path(__file__).parents[2]
 TABLE = (ROOT / "docs/operating.md").read_text(encoding="utf-8").partition("| Variable | Default | Meaning |")[2]

@@ -23,7 +23,7 @@ from turnstep.schemas import AgentSettings
 from turnstep.steps import load_config
 from turnstep.testing import ScriptedModel, call, delayed, raw, say
 from turnstep.worker import TurnstepPlugin
-from turnstep.workflows import display
+from turnstep.workflows.conversation import display
 
 HERE = Path(__file__).parent
 QUEUE = "ferry"

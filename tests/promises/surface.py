@@ -17,7 +17,8 @@ from turnstep.app.cli import cli
 from turnstep.app.server.application import application
 from turnstep.schemas import Selection, SelectionRequest, bundle, calls, selection
 from turnstep.steps.selection import errors
-from turnstep.workflows import Conversation, display
+from turnstep.workflows import Conversation
+from turnstep.workflows.conversation import display
 
 HERE = Path(__file__).parent
 MODULES = ["agentscript", "schemas", "steps", "testing", "worker", "workflows"]

@@ -10,7 +10,7 @@ from temporalio.exceptions import CancelledError
 from temporalio.worker import Replayer, Worker
 
 from tests.acting import Endpoint, acting, call_of, history_bytes
-from tests.steps.bindings import stock_server
+from tests.steps.actions.kinds import stock_server
 from tests.workflows.action_loop import Loop
 from turnstep.schemas import (
     Action,

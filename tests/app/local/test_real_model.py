@@ -4,8 +4,8 @@ import pytest
 
 from turnstep.app.local.stack import local_stack
 from turnstep.schemas import SelectionRequest
+from turnstep.steps.config.settings import Settings
 from turnstep.steps.selection.selector import Selector
-from turnstep.steps.settings import Settings
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1800)]
 

@@ -14,7 +14,7 @@ from turnstep.app.server.application import serving
 from turnstep.app.server.bodies import Agents
 from turnstep.app.server.gateway import Gateway
 from turnstep.steps import action
-from turnstep.steps.settings import Settings
+from turnstep.steps.config.settings import Settings
 from turnstep.testing import ScriptedModel, say
 
 UI_URL = "http://127.0.0.1:8233"

@@ -5,10 +5,10 @@ from jsonschema import Draft202012Validator
 
 from tests.steps.stepping import TRACKED, acted, completion, stepping, user
 from turnstep.schemas.selection import ModelOptions
+from turnstep.steps.json_schema.schema import compiled
+from turnstep.steps.json_schema.simplify import simplified
 from turnstep.steps.models.briefing import briefing
 from turnstep.steps.models.question import Question, Tool
-from turnstep.steps.models.simplified import simplified
-from turnstep.steps.parameters import compiled
 from turnstep.steps.selection import InvalidSelection
 from turnstep.testing import call, say
 

@@ -12,7 +12,7 @@ from temporalio.client import Client
 
 from tests.steps.telemetry.receiver import receiving_grpc, receiving_http
 from tests.worker_process import SCRIPT, free_port, until, worker_process, write_shop
-from turnstep.steps.config import ConfigError
+from turnstep.steps.config.references import ConfigError
 from turnstep.steps.telemetry import content, headers
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.testing import ScriptedModel, call, raw, say

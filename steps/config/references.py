@@ -1,0 +1,81 @@
+"""A key of a configuration, and what it may refer to: Python objects and environment variables."""
+
+import importlib
+import os
+import re
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from turnstep.schemas.names import suggestion
+
+VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+class ConfigError(Exception):
+    """A configuration cannot be used. The message names the file, the key and the cause."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A key of a configuration, for error messages. Without a file, it was given in Python."""
+
+    file: Path | None
+    key: str = ""
+
+    def __truediv__(self, part: str | int) -> "Place":
+        name = str(part) if re.fullmatch(r"[\w-]+", str(part)) else f'"{part}"'
+        return replace(self, key=f"{self.key}.{name}" if self.key else name)
+
+    def error(self, cause: object) -> ConfigError:
+        return ConfigError(": ".join(str(part) for part in (self.file, self.key, cause) if part))
+
+
+def import_reference(reference: str, folder: Path, place: Place | None = None) -> Any:
+    """Import `module` or `module:attribute`, looking in `folder` first. A file's path may stand for the module."""
+    place = place or Place(None)
+    module, _, attributes = reference.partition(":")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        found = importlib.import_module(".".join(Path(module.removesuffix(".py")).parts))
+    except Exception as error:
+        raise place.error(f'cannot import "{reference}": {type(error).__name__}: {error}') from error
+    for name in filter(None, attributes.split(".")):
+        if not hasattr(found, name):
+            raise place.error(f'cannot import "{reference}": there is no "{name}"{suggestion(name, dir(found))}')
+        found = getattr(found, name)
+    return found
+
+
+class Variables:
+    """Fills `${NAME}` and `${NAME:-default}` from the environment, and can take the values out of a text again."""
+
+    # Shorter values, such as a port or a version, are no secrets and turn up in texts by chance.
+    SHORTEST_SECRET = 6
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    def fill(self, text: str, place: Place) -> str:
+        def value_of(reference: re.Match[str]) -> str:
+            name, default = reference.groups()
+            # A secret mounted from a file often ends in a newline, which no header or URL can hold.
+            if value := os.environ.get(name, "").strip():
+                self._names[value] = name
+                return value
+            if default is None:
+                raise place.error(f"the environment variable {name} is not set")
+            return str(default)
+
+        return VARIABLE.sub(value_of, text)
+
+    def fill_table(self, table: dict[str, str], place: Place) -> dict[str, str]:
+        return {key: self.fill(text, place / key) for key, text in table.items()}
+
+    def redact(self, text: str) -> str:
+        for value in sorted(self._names, key=len, reverse=True):
+            if len(value) >= self.SHORTEST_SECRET:
+                text = text.replace(value, f"${{{self._names[value]}}}")
+        return text

@@ -1,0 +1,47 @@
+"""`/healthz` and `/readyz`. They are answered on the worker's own event loop, so a stuck loop fails its probe."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+from http import HTTPStatus
+
+from turnstep.steps.config.references import ConfigError
+
+logger = logging.getLogger(__name__)
+
+REQUEST_SECONDS = 5
+
+Obstacle = Callable[[], Awaitable[str | None]]
+"""Says why the worker is not ready, if it is not."""
+
+
+@asynccontextmanager
+async def answering_probes(host: str, port: int | None, obstacle: Obstacle) -> AsyncIterator[None]:
+    if port is None:
+        yield
+        return
+    try:
+        server = await asyncio.start_server(partial(_answer, obstacle), host, port)
+    except OSError as error:
+        raise ConfigError(f"cannot listen at TURNSTEP_HEALTH_HOST and TURNSTEP_HEALTH_PORT: {error}") from None
+    logger.info("Answering probes on port %d", server.sockets[0].getsockname()[1])
+    with closing(server):
+        yield
+
+
+async def _answer(obstacle: Obstacle, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
+        request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), REQUEST_SECONDS)
+        match request.replace(b"?", b" ").split()[:2]:
+            case [_, b"/healthz"]:
+                status, text = HTTPStatus.OK, "alive"
+            case [_, b"/readyz"]:
+                reason = await obstacle()
+                status, text = (HTTPStatus.SERVICE_UNAVAILABLE, reason) if reason else (HTTPStatus.OK, "ready")
+            case _:
+                status, text = HTTPStatus.NOT_FOUND, "try /healthz or /readyz"
+        head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: text/plain\r\nConnection: close\r\n"
+        writer.write(f"{head}Content-Length: {len(text) + 1}\r\n\r\n{text}\n".encode())
+        await writer.drain()

@@ -1,0 +1,176 @@
+"""A worker's life: wait for Temporal, serve until told to stop, then drain."""
+
+import asyncio
+import gc
+import logging
+import re
+import signal
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Literal
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker, WorkerDeploymentConfig
+
+from turnstep.steps.config.references import ConfigError
+from turnstep.steps.config.settings import Settings
+from turnstep.steps.hosting.health import answering_probes
+from turnstep.steps.hosting.logs import forward_core_logs
+
+logger = logging.getLogger(__name__)
+
+LONGEST_WAIT_SECONDS = 2
+ANSWER_TIMEOUT = timedelta(seconds=2)
+_REFUSALS = {
+    RPCStatusCode.NOT_FOUND: "TEMPORAL_NAMESPACE",
+    RPCStatusCode.PERMISSION_DENIED: "TEMPORAL_NAMESPACE and TEMPORAL_API_KEY",
+    RPCStatusCode.UNAUTHENTICATED: "TEMPORAL_API_KEY",
+}
+# The SDK reports every failure to connect as a RuntimeError. These are the ones that no wait can mend.
+_HOPELESS = re.compile(
+    r"Unauthenticated|PermissionDenied|Invalid ?(URI|Certificate|config)|CertificateParse|PrivateKey"
+)
+# The SDK's words when Temporal goes away between a connection and the first poll.
+_LOST_AT_START = "Worker validation failed"
+
+Connect = Callable[[], Awaitable[Client]]
+
+
+async def run(settings: Settings, connect: Connect, when_ready: Callable[[], None]) -> None:
+    """Return once a signal has come and the drain is over."""
+    forward_core_logs()
+    process = _Process(settings, when_ready)
+    async with answering_probes(settings.health_host, settings.health_port, process.obstacle):
+        await process.live(connect)
+    logger.info("Stopped")
+
+
+class _Process:
+    def __init__(self, settings: Settings, when_ready: Callable[[], None]) -> None:
+        self._settings, self._when_ready = settings, when_ready
+        self._stopping = asyncio.Event()
+        self._workers: list[Worker] = []
+
+    async def live(self, connect: Connect) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop)
+        stopped = asyncio.create_task(self._stopping.wait())
+        while not self._stopping.is_set():
+            try:
+                await self._serve(connect, stopped)
+                return
+            except RuntimeError as error:
+                if not str(error).startswith(_LOST_AT_START):
+                    raise
+                logger.warning("Waiting for Temporal: %s", error)
+                self._workers = []
+
+    async def obstacle(self) -> str | None:
+        if self._stopping.is_set():
+            return "draining"
+        if not self._workers:
+            return "waiting for Temporal"
+        if not all(worker.is_running for worker in self._workers):
+            return "starting"
+        try:
+            await _describe_namespace(self._workers[0].client)
+        except RPCError:
+            return "Temporal does not answer"
+        return None
+
+    async def _serve(self, connect: Connect, stopped: asyncio.Task[Literal[True]]) -> None:
+        connecting = asyncio.create_task(_once_temporal_is_up(connect))
+        await asyncio.wait([stopped, connecting], return_when=asyncio.FIRST_COMPLETED)
+        if stopped.done():
+            connecting.cancel()
+            return
+
+        self._workers = [_worker(connecting.result(), queue, self._settings) for queue in _queues(self._settings)]
+        running = [asyncio.create_task(worker.run()) for worker in self._workers]
+        announcing = asyncio.create_task(self._announce())
+        await asyncio.wait([stopped, *running], return_when=asyncio.FIRST_COMPLETED)
+        announcing.cancel()
+
+        if stopped.done():
+            logger.info("Draining: running model calls and actions get %g s", self._settings.drain_seconds)
+        await asyncio.gather(*map(_drain, self._workers, running))
+        for task in running:
+            if not task.cancelled():
+                task.result()
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        # A second Ctrl-C ends the process at once. A second SIGTERM does not: supervisors often pass one on twice.
+        asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    async def _announce(self) -> None:
+        while not all(worker.is_running for worker in self._workers):  # noqa: ASYNC110 - the SDK has no event for it
+            await asyncio.sleep(0.01)
+        self._when_ready()
+        gc.freeze()  # What is loaded by now stays for good. Walking it made each full collection stall every turn.
+        logger.info("Ready on %s", " and ".join(worker.task_queue for worker in self._workers))
+
+
+async def _once_temporal_is_up(connect: Connect) -> Client:
+    wait = 0.1
+    while True:
+        try:
+            client = await connect()
+            await _describe_namespace(client)
+        except RPCError as error:
+            if error.status in _REFUSALS:
+                raise ConfigError(f"Temporal refused: {error.message} Check {_REFUSALS[error.status]}.") from None
+            cause = error.message
+        except (RuntimeError, ValueError) as error:
+            if isinstance(error, ValueError) or _HOPELESS.search(str(error)):
+                raise ConfigError(f"cannot connect to Temporal; check the TEMPORAL_* settings: {error}") from None
+            cause = str(error)
+        else:
+            return client
+        logger.warning("Waiting for Temporal: %s", cause)
+        await asyncio.sleep(wait)
+        wait = min(2 * wait, LONGEST_WAIT_SECONDS)
+
+
+async def _describe_namespace(client: Client) -> None:
+    """Unlike gRPC's health check, this needs the credentials and the namespace to be right."""
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    await client.workflow_service.describe_namespace(request, timeout=ANSWER_TIMEOUT)
+
+
+def _queues(settings: Settings) -> list[str]:
+    main, selections = settings.task_queue, settings.selection_task_queue or settings.task_queue
+    return {"conversations": [main], "selections": [selections], "all": sorted({main, selections})}[settings.role]
+
+
+def _worker(client: Client, queue: str, settings: Settings) -> Worker:
+    deployment = None
+    if settings.build_id:
+        deployment = WorkerDeploymentConfig(
+            WorkerDeploymentVersion(settings.deployment_name, settings.build_id),
+            use_worker_versioning=True,
+            default_versioning_behavior=VersioningBehavior[settings.versioning.upper()],
+        )
+    return Worker(
+        client,
+        task_queue=queue,
+        max_concurrent_activities=settings.max_activities,
+        max_concurrent_local_activities=settings.max_activities,
+        max_concurrent_workflow_tasks=settings.max_workflow_tasks,
+        max_cached_workflows=settings.max_cached_workflows,
+        graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),
+        deployment_config=deployment,
+    )
+
+
+async def _drain(worker: Worker, running: asyncio.Task[None]) -> None:
+    if worker.is_running:
+        await worker.shutdown()
+    elif not worker.is_shutdown:  # It is still connecting to MCP servers, and `shutdown` would wait for that.
+        running.cancel()
+    await asyncio.wait([running])

@@ -1,0 +1,1 @@
+"""Everything that reads, checks or simplifies a JSON Schema."""

@@ -1,0 +1,208 @@
+"""Check an action's parameters against its JSON Schema. Nothing is coerced, and nothing is fetched."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
+
+from turnstep.schemas.frozen import Json
+from turnstep.steps.json_schema import formats
+
+FAULTS_REPORTED = 8
+FAULT_CHARACTERS = 300
+
+
+class InvalidParameters(ValueError):
+    """Values do not fit a schema. The message is fit for a model."""
+
+
+class InvalidSchema(ValueError):
+    """A schema cannot be used, whatever the values."""
+
+
+def check(schema: Json, values: Json) -> Json:
+    """The values with defaults filled in, and without the nulls that mean "not given"."""
+    return compiled(schema).check(values)
+
+
+def compiled(schema: Json) -> "Schema":
+    """The schema, known to be sound. It is compiled once, however often it is asked for."""
+    try:
+        text = json.dumps(schema, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidSchema(f"it is not JSON: {error}") from None
+    return _compiled(text)
+
+
+@lru_cache(maxsize=2048)
+def _compiled(text: str) -> "Schema":
+    try:
+        return Schema(json.loads(text))
+    except SchemaError as error:
+        raise InvalidSchema(_described(error)) from None
+    except RecursionError:
+        raise InvalidSchema("it is nested too deeply, or a $ref leads only to itself") from None
+
+
+@lru_cache
+def _dialect(name: str) -> Any:
+    standard = validators.validator_for({"$schema": name}, default=Draft202012Validator)
+    return validators.extend(standard, {"pattern": formats.pattern})  # type: ignore[no-untyped-call]
+
+
+class Schema:
+    """A JSON Schema for an object of parameters."""
+
+    def __init__(self, source: Json) -> None:
+        self.digest = hashlib.sha256(json.dumps(source).encode()).hexdigest()
+        self.dialect = str(source.pop("$schema", ""))
+        dialect = _dialect(self.dialect)
+        dialect.check_schema(source, format_checker=formats.FORMATS)
+        if source.get("type", "object") not in ("object", ["object"]):
+            raise InvalidSchema(f'its type must be "object", not {json.dumps(source["type"])}')
+        self.source = source
+        self._specification = specification_with(self.dialect, default=DRAFT202012)
+        root = self._specification.create_resource(source)
+        # An empty registry retrieves nothing, where jsonschema's default would fetch a remote $ref.
+        self._resolver = Registry[Any]().resolver_with_root(root)
+        self._validator = dialect(source, registry=Registry(), format_checker=formats.FORMATS)
+        self._check_references(root, set())
+        parts = list(self._parts(source, _ALTERNATIVES))
+        self.names = list(dict.fromkeys(name for part in parts for name in _names(part)))
+        """The parameters that it declares."""
+        self._patterns = [pattern for part in parts for pattern in part.get("patternProperties", ())]
+        self._open = any(part.get(keyword, False) is not False for part in parts for keyword in _OPENERS)
+
+    def check(self, values: Json) -> Json:
+        try:
+            json.dumps(values, allow_nan=False)
+        except ValueError:
+            raise InvalidParameters("NaN and Infinity are not allowed as values") from None
+        try:
+            given = self._rewritten(self.source, values, self._without_nulls)
+            errors = (_described(best_match([error])) for error in self._validator.iter_errors(given))
+            if faults := list(islice([*self._undeclared(given)] or errors, FAULTS_REPORTED)):
+                raise InvalidParameters("; ".join(faults))
+            filled: Json = self._rewritten(self.source, given, self._with_defaults)
+            # A default can break a rule that spans parameters, such as `oneOf`.
+            return filled if filled == given or self._validator.is_valid(filled) else given
+        except (RecursionError, OverflowError):
+            raise InvalidParameters("the values are nested too deeply, or a number is too large") from None
+
+    def resolve(self, reference: str) -> Any:
+        """The part of this schema that a `$ref` names."""
+        try:
+            return self._resolver.lookup(reference).contents
+        except (Unresolvable, ValueError, TypeError):
+            raise InvalidSchema(f'$ref "{reference}" is not in the schema, and none is fetched; use $defs') from None
+
+    def _check_references(self, resource: Resource[Any], seen: set[str]) -> None:
+        keywords = resource.contents if isinstance(resource.contents, dict) else {}
+        for reference in {keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords} - seen:
+            seen.add(reference)
+            # It may lead anywhere in the document, and so to a part that has not been checked as a schema.
+            target = self.resolve(reference)
+            self._validator.check_schema(target, format_checker=formats.FORMATS)
+            self._check_references(self._specification.create_resource(target), seen)
+            list(self._parts(target, _ALTERNATIVES))  # Finds one that leads only to itself.
+        for child in resource.subresources():
+            self._check_references(child, seen)
+
+    def _parts(self, schema: Any, keywords: tuple[str, ...] = ("allOf",)) -> Iterator[Json]:
+        """A schema, and those that it applies to the same value."""
+        if isinstance(schema, list):
+            for each in schema:
+                yield from self._parts(each, keywords)
+        elif isinstance(schema, dict):
+            yield schema
+            if "$ref" in schema:
+                yield from self._parts(self.resolve(schema["$ref"]), keywords)
+            for keyword in keywords:
+                yield from self._parts(schema.get(keyword), keywords)
+
+    def _undeclared(self, values: Json) -> Iterator[str]:
+        for name in () if self._open else values:
+            if name not in self.names and not any(re.search(pattern, name) for pattern in self._patterns):
+                yield f"there is no parameter {name[:100]!r} (it takes {', '.join(self.names) or 'none'})"
+
+    def _fits(self, schema: Any, value: Any) -> bool:
+        return bool(self._validator.evolve(schema=schema).is_valid(value))
+
+    def _rewritten(self, schema: Any, value: Any, rewrite: Callable[[list[Json], Json], Json]) -> Any:
+        """`value`, with `rewrite` applied to each object in it and the schemas which describe that object."""
+        if not isinstance(value, dict | list):
+            return value
+        parts = list(self._parts(schema))
+        if isinstance(value, dict):
+            value = {
+                name: self._rewritten([_property(part, name) for part in parts], item, rewrite)
+                for name, item in rewrite(parts, value).items()
+            }
+        else:
+            value = [
+                self._rewritten([_item(part, at) for part in parts], item, rewrite) for at, item in enumerate(value)
+            ]
+        for branches in (part[keyword] for part in parts for keyword in ("anyOf", "oneOf") if keyword in part):
+            rewrites = ((branch, self._rewritten(branch, value, rewrite)) for branch in branches)
+            value = next((each for branch, each in rewrites if self._fits(branch, each)), value)
+        return value
+
+    def _without_nulls(self, parts: list[Json], values: Json) -> Json:
+        required = {name for part in parts for name in part.get("required", ())}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None
+            or name in required
+            or all(self._fits(part.get("properties", {}).get(name, True), None) for part in parts)
+        }
+
+    def _with_defaults(self, parts: list[Json], values: Json) -> Json:
+        defaults = {
+            name: deepcopy(stated["default"])
+            for part in parts
+            for name, schema in part.get("properties", {}).items()
+            if name not in values
+            for stated in reversed(list(self._parts(schema)))
+            # Schemas in the wild give `null` or `""` as the default of a number.
+            if "default" in stated and self._fits(schema, stated["default"])
+        }
+        return values | defaults
+
+
+_ALTERNATIVES = ("allOf", "anyOf", "oneOf", "then", "else")
+_OPENERS = ("additionalProperties", "unevaluatedProperties")
+
+
+def _names(schema: Json) -> list[str]:
+    return [*schema.get("properties", ()), *schema.get("required", ())]
+
+
+def _property(schema: Json, name: str) -> Any:
+    return schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+
+
+def _item(schema: Json, index: int) -> Any:
+    leading = schema.get("prefixItems", ())
+    items = schema.get("items")
+    if isinstance(items, list):  # how drafts before 2020 spell `prefixItems`
+        leading, items = items, None
+    return leading[index] if index < len(leading) else items
+
+
+def _described(error: ValidationError | SchemaError) -> str:
+    message, half = error.message, FAULT_CHARACTERS // 2
+    if len(message) > FAULT_CHARACTERS:
+        message = f"{message[:half]}…{message[-half:]}"
+    place = ".".join(map(str, error.absolute_path))
+    return f"{place}: {message}" if place else message

@@ -1,0 +1,1 @@
+"""The workflow that takes turns durably, and its client."""

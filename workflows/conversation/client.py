@@ -1,0 +1,293 @@
+"""Talking to a conversation from outside a workflow."""
+
+import asyncio
+import random
+import uuid
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from pydantic_core import PydanticSerializationError
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.update.v1 import UpdateRef
+from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateHandle,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+    WorkflowUpdateStage,
+)
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from turnstep.schemas import limits, window
+from turnstep.schemas.conversation import (
+    Answer,
+    ConversationStart,
+    ConversationState,
+    Message,
+    Progress,
+    Transcript,
+    TurnResult,
+)
+from turnstep.schemas.events import Event
+from turnstep.schemas.frozen import Json, size_of
+from turnstep.workflows.conversation.transcript import read_transcript
+from turnstep.workflows.conversation.workflow import Conversation
+
+Result = TypeVar("Result")
+ErrorKind = Literal["not_found", "ended", "invalid", "conflict"]
+
+# How a request ends when Temporal, or a proxy before it, goes away. Whether the request got through is not known.
+_INTERRUPTIONS = {
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.INTERNAL,
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.UNKNOWN,
+    # Once two workers in a row have died holding its task, a workflow takes no update until a third has done it.
+    RPCStatusCode.FAILED_PRECONDITION,
+}
+# About a minute in all. While Temporal is down, the SDK's own retries add up to 10 s to each.
+_PAUSE_SECONDS = (0.5, 1, 2, 4, 8, 8, 8, 8, 8, 8)
+
+
+class ConversationError(Exception):
+    """A request that the conversation refuses. `kind` says why."""
+
+    def __init__(self, kind: ErrorKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class PendingTurn:
+    """A message that the conversation has accepted, and will answer whether or not anyone waits."""
+
+    message_id: str
+    result: Callable[[], Awaitable[TurnResult]] = field(repr=False)
+
+
+class ConversationClient:
+    """One conversation, whose id is its workflow's id.
+
+    With an `agent`, the first `open`, `send` or `submit` starts the conversation if it does not exist, from
+    `variables`, `history` and `topic`. Without one, it must exist already.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        conversation_id: str,
+        *,
+        agent: str | None = None,
+        task_queue: str = "turnstep",
+        variables: Json | None = None,
+        history: Sequence[Event] = (),
+        topic: str | None = None,
+    ) -> None:
+        self.id = conversation_id
+        self._client, self._task_queue = client, task_queue
+        self._handle = client.get_workflow_handle_for(Conversation.run, conversation_id)
+        self._reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
+        self._start = None
+        if agent:
+            recent = window.within_bytes(history)
+            self._start = ConversationStart(agent=agent, variables=variables or {}, history=recent, topic=topic)
+
+    async def open(self) -> ConversationState:
+        """Start without a message, to get the welcome."""
+        return await self.set_variables({})
+
+    async def send(self, text: str, *, message_id: str | None = None) -> TurnResult:
+        """Send a message and wait for its turn. A repeated `message_id` gets the earlier result."""
+        return await self._update("send", [Message(text=text)], TurnResult, message_id)
+
+    async def submit(self, text: str, *, message_id: str | None = None) -> PendingTurn:
+        """Send a message, and return once it is accepted."""
+        chosen = message_id or str(uuid.uuid4())
+        await self._update("send", [Message(text=text)], TurnResult, chosen, wait=False)
+        return PendingTurn(chosen, lambda: self.send(text, message_id=chosen))
+
+    async def confirm(self, confirmation_id: str, *, approved: bool = True) -> TurnResult:
+        """Answer a confirmation, and wait for the rest of its turn. The same answer again gets the same result."""
+        answer = Answer(confirmation_id=confirmation_id, approved=approved)
+        return await self._update("confirm", [answer], TurnResult, f"{'yes' if approved else 'no'}-{confirmation_id}")
+
+    async def reply_as_person(self, text: str, *, message_id: str | None = None) -> TurnResult:
+        """Answer an escalated conversation."""
+        return await self._update("reply_as_person", [Message(text=text)], TurnResult, message_id)
+
+    async def set_variables(self, values: Json) -> ConversationState:
+        """Write variables between turns, linked ones included."""
+        return await self._update("set_variables", [values], ConversationState)
+
+    async def hand_back(self) -> ConversationState:
+        """Return the conversation to the agent, which may again use actions whose outcome was unknown."""
+        return await self._update("hand_back", [], ConversationState)
+
+    async def upgrade(self) -> ConversationState:
+        """Move to the script that the workers have now. Variables keep the values that still fit."""
+        return await self._update("upgrade", [], ConversationState)
+
+    async def end(self) -> None:
+        """End the conversation at once, cancelling any running turn. Ending it twice is no error."""
+        try:
+            await self._handle.signal(Conversation.end)
+            await self._handle.result()
+        except WorkflowFailureError:
+            pass
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            await self._status()
+
+    async def state(self) -> ConversationState:
+        with self._must_exist():
+            return await self._handle.query(Conversation.state)
+
+    async def progress(self) -> Progress | None:
+        """The turn that is running, if one is."""
+        with self._must_exist():
+            return await self._handle.query(Conversation.progress)
+
+    async def transcript(self, *, last: int | None = None, before: int | None = None) -> Transcript:
+        """Finished turns with their traces: all that Temporal retains, or the `last` ones numbered below `before`."""
+        with self._must_exist():
+            return await read_transcript(self._client, self.id, last, before)
+
+    async def _update(
+        self, name: str, args: list[Any], result_type: type[Result], update_id: str | None = None, wait: bool = True
+    ) -> Result:
+        """Send an update, and again under the same id whenever it is interrupted."""
+        _refuse_unsendable([args, self._start])
+        options = {"args": args, "id": update_id or str(uuid.uuid4()), "result_type": result_type}
+        pauses = deque(_PAUSE_SECONDS)
+        while True:
+            try:
+                return await self._deliver(name, options, result_type, wait)
+            except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
+                # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
+                cause = error if isinstance(error, RPCError) else error.__cause__ or error
+                if not (pauses and isinstance(cause, RPCError) and cause.status in _INTERRUPTIONS):
+                    raise cause from None
+            await asyncio.sleep(pauses.popleft() * random.uniform(0.8, 1.2))
+
+    async def _deliver(self, name: str, options: Json, result_type: type[Result], wait: bool) -> Result:
+        """Offer an update until it is accepted, whatever run the conversation is in by then."""
+        while True:
+            try:
+                result: Result = await self._attempt(name, options, wait)
+            except WorkflowUpdateFailedError as error:
+                refusal = (
+                    error.cause if isinstance(error.cause, ApplicationError) else ApplicationError(str(error.cause))
+                )
+                if refusal.type == "AlreadyAnswered":
+                    return await self._earlier_result(refusal.details[0], options["id"], result_type)
+                if refusal.type != "Busy":
+                    raise ConversationError(_KINDS.get(refusal.type, "invalid"), refusal.message) from None
+            except (RPCError, WorkflowAlreadyStartedError) as error:
+                await self._raise_unless_passing(error)
+            else:
+                self._start = None
+                return result
+            await asyncio.sleep(random.uniform(0.02, 0.2))
+
+    async def _attempt(self, name: str, options: Json, wait: bool) -> Any:
+        options = options | {"wait_for_stage": WorkflowUpdateStage.COMPLETED if wait else WorkflowUpdateStage.ACCEPTED}
+        if self._start:
+            operation = WithStartWorkflowOperation(
+                Conversation.run,
+                self._start,
+                id=self.id,
+                task_queue=self._task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                id_reuse_policy=self._reuse,
+                static_summary=f"Conversation with {self._start.agent[:40]}",
+            )
+            try:
+                update = await self._client.start_update_with_start_workflow(
+                    name, start_workflow_operation=operation, **options
+                )
+            except (RPCError, WorkflowAlreadyStartedError, WorkflowUpdateRPCTimeoutOrCancelledError):
+                # The operation holds the error too, and asyncio would log that copy as never retrieved.
+                with suppress(Exception):
+                    async with asyncio.timeout(0):
+                        await operation.workflow_handle()
+                raise
+        else:
+            update = await self._handle.start_update(name, **options)
+        return await update.result() if wait or not await self._is_accepted(update) else None
+
+    async def _is_accepted(self, update: WorkflowUpdateHandle[Any]) -> bool:
+        """A handle tells of a refusal only through its result. The server forgets a refused update at once."""
+        execution = WorkflowExecution(workflow_id=self.id, run_id=update.workflow_run_id or "")
+        reference = UpdateRef(workflow_execution=execution, update_id=update.id)
+        try:
+            await self._client.workflow_service.poll_workflow_execution_update(
+                PollWorkflowExecutionUpdateRequest(namespace=self._client.namespace, update_ref=reference), retry=True
+            )
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def _raise_unless_passing(self, error: RPCError | WorkflowAlreadyStartedError) -> None:
+        if isinstance(error, RPCError) and error.status == RPCStatusCode.RESOURCE_EXHAUSTED:
+            return  # ten updates are in flight already
+        if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
+            raise error
+        status = await self._status()
+        if status == WorkflowExecutionStatus.FAILED and self._start:  # it never began, so its id is free
+            self._reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
+        elif status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            raise ConversationError("ended", f'conversation "{self.id}" has ended') from None
+
+    async def _earlier_result(self, run_id: str, update_id: Any, result_type: type[Result]) -> Result:
+        run = self._client.get_workflow_handle(self.id, run_id=run_id)
+        try:
+            result: Result = await run.get_update_handle(update_id, result_type=result_type).result()
+        except WorkflowUpdateFailedError as error:
+            raise ConversationError("conflict", str(error.cause)) from None
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            raise ConversationError("conflict", "this message was answered, but its result has expired") from None
+        return result
+
+    async def _status(self) -> WorkflowExecutionStatus | None:
+        with self._must_exist():
+            return (await self._handle.describe()).status
+
+    @contextmanager
+    def _must_exist(self) -> Iterator[None]:
+        try:
+            yield
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                raise ConversationError("not_found", f'there is no conversation "{self.id}"') from None
+            raise
+
+
+_KINDS: dict[str | None, ErrorKind] = {
+    "Conflict": "conflict",
+    "Ended": "ended",
+    "AcceptedUpdateCompletedWorkflow": "ended",  # the workflow was terminated
+}
+
+
+def _refuse_unsendable(payload: object) -> None:
+    try:
+        size = size_of(payload)
+    except PydanticSerializationError as error:
+        raise ConversationError("invalid", f"this cannot be sent as JSON: {error}") from None
+    if size > limits.PAYLOAD_BYTES:
+        raise ConversationError("invalid", f"this takes {size} bytes; the payload limit is {limits.PAYLOAD_BYTES}")

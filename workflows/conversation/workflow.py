@@ -1,0 +1,142 @@
+"""The `Conversation` workflow: the updates, queries and signal that it answers, and its life from start to end."""
+
+import asyncio
+from typing import NoReturn
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from turnstep.schemas import limits, window
+from turnstep.schemas.conversation import (
+    Answer,
+    Continuation,
+    ConversationStart,
+    ConversationState,
+    Message,
+    Progress,
+    TurnResult,
+)
+from turnstep.schemas.frozen import Json, size_of
+from turnstep.workflows.conversation.dispatcher import Desk
+from turnstep.workflows.conversation.inbox import HandBack, Inbox, ReplyAsPerson, Send, Supply, Upgrade, refusal
+
+
+# The plugin passes turnstep's modules through the sandbox, so a sandbox here would only add its cost to every run.
+@workflow.defn(sandboxed=False)
+class Conversation:
+    """One conversation with one agent. `ConversationClient` is the typed way to talk to it."""
+
+    @workflow.init
+    def __init__(self, start: ConversationStart) -> None:
+        self._inbox = Inbox(start.continuation.answered if start.continuation else [])
+        self._desk = Desk(start, self._inbox)
+        self._ending = False
+
+    @workflow.run
+    async def run(self, start: ConversationStart) -> ConversationState:
+        """Serve the queue until the conversation ends, and return where it stood."""
+        work = asyncio.create_task(self._desk.serve())
+        idle = asyncio.create_task(self._desk.wait_until_idle())
+        try:
+            await workflow.wait_condition(lambda: work.done() or idle.done() or self._ending)
+        except asyncio.CancelledError:
+            await self._close(work, refusal("Ended", "the conversation was cancelled"))
+            raise
+        if work.done() and (failure := work.exception()):
+            if isinstance(failure, ApplicationError):  # it could not begin
+                await self._close(work, failure)
+            raise failure
+        if work.done() and self._desk.memory.status != "ended":
+            await workflow.wait_condition(workflow.all_handlers_finished)
+            if not self._ending:
+                self._continue_as_new(start)
+        await self._close(work, refusal("Ended", "the conversation has ended"))
+        return self._desk.state()
+
+    @workflow.update
+    async def send(self, message: Message) -> TurnResult:
+        """Take a turn. The update's id is the message's id."""
+        result: TurnResult = await self._inbox.submit(Send(message.text))
+        return result
+
+    @workflow.update
+    async def confirm(self, answer: Answer) -> TurnResult:
+        """Approve or decline the call that waits, and go on with its turn."""
+        result: TurnResult = await self._inbox.submit(answer)
+        return result
+
+    @workflow.update
+    async def reply_as_person(self, message: Message) -> TurnResult:
+        """Answer an escalated conversation."""
+        result: TurnResult = await self._inbox.submit(ReplyAsPerson(message.text))
+        return result
+
+    @workflow.update
+    async def set_variables(self, values: Json) -> ConversationState:
+        """Write variables, linked ones included."""
+        state: ConversationState = await self._inbox.submit(Supply(values))
+        return state
+
+    @workflow.update
+    async def hand_back(self) -> ConversationState:
+        """Return the conversation to the agent, which may again use actions whose outcome was unknown."""
+        state: ConversationState = await self._inbox.submit(HandBack())
+        return state
+
+    @workflow.update
+    async def upgrade(self) -> ConversationState:
+        """Move to the script and settings that the workers have now."""
+        state: ConversationState = await self._inbox.submit(Upgrade())
+        return state
+
+    @workflow.signal
+    def end(self) -> None:
+        """End now, cancelling the running turn. A signal, since ten updates in flight would hold back an eleventh."""
+        self._ending = True
+
+    @workflow.query
+    def state(self) -> ConversationState:
+        return self._desk.state()
+
+    @workflow.query
+    def progress(self) -> Progress | None:
+        return self._desk.progress()
+
+    @send.validator
+    @reply_as_person.validator
+    def _admit_message(self, message: Message) -> None:
+        if not message.text.strip():
+            raise refusal("Invalid", "the message is empty")
+        if (length := len(message.text)) > limits.MESSAGE_CHARACTERS:
+            raise refusal("Invalid", f"the message has {length} characters; the limit is {limits.MESSAGE_CHARACTERS}")
+        self._inbox.admit()
+
+    @confirm.validator
+    def _admit_answer(self, answer: Answer) -> None:
+        if len(answer.confirmation_id) > limits.MESSAGE_ID_BYTES:
+            raise refusal("Invalid", "that is too long to be a confirmation's id")
+        self._inbox.admit()
+
+    @set_variables.validator
+    def _admit_values(self, values: Json) -> None:
+        if (size := size_of(values)) > limits.VARIABLES_BYTES:
+            raise refusal("Invalid", f"the variables take {size} bytes; the limit is {limits.VARIABLES_BYTES}")
+        self._inbox.admit()
+
+    @hand_back.validator
+    @upgrade.validator
+    def _admit(self) -> None:
+        self._inbox.admit()
+
+    async def _close(self, work: asyncio.Task[None], error: ApplicationError) -> None:
+        work.cancel()
+        self._desk.close()
+        self._inbox.close(error)
+        await workflow.wait_condition(workflow.all_handlers_finished)
+
+    def _continue_as_new(self, start: ConversationStart) -> NoReturn:
+        memory = self._desk.memory
+        carried = Continuation(bundle=self._desk.packed, memory=memory, answered=self._inbox.answered())
+        if (excess := size_of(carried) - limits.PAYLOAD_BYTES) > 0:
+            memory.history = window.within_bytes(memory.history, size_of(memory.history) - excess)
+        workflow.continue_as_new(ConversationStart(agent=start.agent, continuation=carried))

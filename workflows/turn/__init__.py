@@ -1,0 +1,1 @@
+"""The rules of a turn. Nothing here knows Temporal, or does I/O."""
