@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FIRST_RELEASE := 1fd6e61
 # A strict editable install is one that mypy and editors can follow. It links each file, so a new file needs a new install.
 FILES := $(shell find agentscript app schemas steps testing workflows -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 INSTALL := $(BIN)/python -m pip install -qq --config-settings editable_mode=strict
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint rolling bench install
 
 demo: .venv/demo-$(FILES)
 	@if [ -t 0 ]; then exec $(BIN)/turnstep chat examples/shop/shop.agent; \
@@ -17,6 +18,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+rolling: install .venv-released/ready
+	$(BIN)/pytest tests/promises/test_rolling.py --released=$(CURDIR)/.venv-released/bin/python
 
 bench: .venv/demo-$(FILES) .venv-peers/ready
 	@$(INSTALL) --group bench
@@ -44,4 +48,11 @@ install: .venv/all-$(FILES)
 	@echo "Installing the peers into .venv-peers" >&2
 	@$(PYTHON) -m venv .venv-peers
 	@.venv-peers/bin/python -m pip install -qq --requirement $<
+	@touch $@
+
+.venv-released/ready:
+	@echo "Installing the first release into .venv-released" >&2
+	@$(PYTHON) -m venv .venv-released
+	@git archive --output .venv-released/turnstep.tar.gz --prefix turnstep/ $(FIRST_RELEASE)
+	@.venv-released/bin/python -m pip install -qq .venv-released/turnstep.tar.gz
 	@touch $@

@@ -36,9 +36,10 @@ from turnstep.steps.actions.registry import Registry
 from turnstep.steps.config.file import load_config
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.config.settings import Settings, read_settings
-from turnstep.steps.hosting import lifecycle, logs, requirements
+from turnstep.steps.hosting import lifecycle, logs
 from turnstep.steps.hosting.agents import Agents, InvalidAgent, import_agent
 from turnstep.steps.hosting.codec import import_codec
+from turnstep.steps.models.model import Model
 from turnstep.steps.selection import Selector
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
@@ -70,6 +71,7 @@ class TurnstepPlugin(SimplePlugin):
         config: The configuration file. Unset, it is `TURNSTEP_CONFIG`, or `turnstep.toml` if that exists.
         settings: Unset, they are read from the environment.
         simulate: Answers the calls of targets that have no binding, for trials and tests.
+        model: Answers every selection, in place of the provider that the settings name.
 
     Only `TURNSTEP_CODEC` is read before a worker is built, so a process that only sends messages needs no model.
     """
@@ -83,11 +85,12 @@ class TurnstepPlugin(SimplePlugin):
         config: Config | str | PathLike[str] | None = None,
         settings: Settings | None = None,
         simulate: Callable[[Call], Any] | None = None,
+        model: Model | None = None,
     ) -> None:
         super().__init__(
             "turnstep", data_converter=self._converter, interceptors=[ClientTracing()], workflow_runner=_pass_through
         )
-        self._modules, self._bindings, self._simulate = modules, bindings, simulate
+        self._modules, self._bindings, self._simulate, self._model = modules, bindings, simulate, model
         self._given_agents, self._given_config, self._given_settings = agents, config, settings
         self._workers = 0
         self._clients_codec: PayloadCodec | None = None
@@ -158,7 +161,7 @@ class TurnstepPlugin(SimplePlugin):
 
     @cached_property
     def _selector(self) -> Selector:
-        return Selector(self._settings, self._registry, self._clients_codec)
+        return Selector(self._settings, self._registry, self._clients_codec, self._model)
 
     @cached_property
     def _declared_agents(self) -> list[Agent]:
@@ -206,7 +209,7 @@ def read_agent(reference: str | PathLike[str], folder: Path) -> Agent:
 
 async def connect(plugin: TurnstepPlugin) -> Client:
     """A client by Temporal's standard settings, with the codec that `TURNSTEP_CODEC` names."""
-    connection = requirements.temporal_connection()
+    connection = lifecycle.temporal_connection()
     connection["plugins"] = [plugin]
     return await Client.connect(**connection)
 
@@ -217,7 +220,7 @@ def main() -> None:
     try:
         settings = read_settings()
         logs.configure(settings)
-        requirements.check(settings)
+        lifecycle.check_settings(settings)
         plugin = TurnstepPlugin(settings=settings)
         agents = plugin._agents  # A bad script is reported now, not once Temporal is up.
         names = [agent.name for agent in plugin._declared_agents]

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from turnstep.agentscript import syntax as s
 from turnstep.agentscript.diagnostics import Position, quote
 from turnstep.agentscript.scope import SOURCES, named
-from turnstep.schemas.agent import Agent, Variable
+from turnstep.schemas.agent import Agent, Delegate, Variable
 from turnstep.schemas.expressions import Reference
 from turnstep.schemas.statements import Transition
-from turnstep.schemas.tools import Delegate
 
 Objections = Iterator[tuple[Position | None, str]]
 

@@ -9,9 +9,9 @@ from turnstep.agentscript import syntax as s
 from turnstep.agentscript.diagnostics import Report, quote
 from turnstep.agentscript.fields import Fields
 from turnstep.agentscript.scope import TOPIC_PREFIXES, Scope, name_position, named
+from turnstep.schemas.agent import Delegate, EndSession, Escalate, Gate, SetVariables, Tool, UseAction
 from turnstep.schemas.expressions import Constant
 from turnstep.schemas.statements import Statement, Transition
-from turnstep.schemas.tools import Delegate, EndSession, Escalate, Gate, SetVariables, Tool, UseAction
 
 _UTILITIES = ("transition", "setVariables", "escalate", "end_session")
 _NOT_IN_TOOL = {

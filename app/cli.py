@@ -1,17 +1,63 @@
-"""The `turnstep` command."""
+"""The `turnstep` command. One that only hands its flags on is declared here, and the others in `commands/`."""
+
+import signal
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from turnstep.app.commands.chat import chat
 from turnstep.app.commands.check import check
 from turnstep.app.commands.dev import dev
 from turnstep.app.commands.init import init
-from turnstep.app.commands.serve import serve
 from turnstep.app.commands.test import test
 from turnstep.app.commands.trace import trace
-from turnstep.app.commands.worker import worker
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def worker() -> None:
+    """Serve conversations, selections and actions until SIGTERM. Settings come from the environment."""
+    # A container's first process ignores a signal that it has no handler for, and the import takes a moment.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    from turnstep.worker import main
+
+    main()
+
+
+def serve(
+    file: Annotated[Path | None, typer.Argument(help="A script to host a worker for.", show_default=False)] = None,
+    agent: Annotated[str | None, typer.Option(help="The agent for requests that name none.")] = None,
+    simulate: Annotated[bool, typer.Option("--simulate", help="Answer unbound targets with sample values.")] = False,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs TURNSTEP_SERVE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    timeout: Annotated[int, typer.Option(min=1, help="Seconds that a request may wait for its turn.")] = 120,
+) -> None:
+    """Serve conversations over HTTP, with a chat page that shows why each turn went as it did."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        typer.echo('error: this command needs the extra "serve"; install turnstep[serve]', err=True)
+        raise typer.Exit(1)
+
+    from turnstep.app.running import run
+    from turnstep.app.server.launch import launch
+
+    run(launch(file, agent, simulate, host, port, timeout))
+
+
+def chat(
+    file: Annotated[Path, typer.Argument(help="An Agent Script file.")],
+    var: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a variable. Repeatable.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each line read.")] = False,
+    simulate: Annotated[bool, typer.Option("--simulate", help="Answer unbound actions with sample values.")] = False,
+    resume: Annotated[str | None, typer.Option(metavar="ID", help="Go on with an earlier conversation.")] = None,
+) -> None:
+    """Talk to an agent, on a worker of this command's own."""
+    from turnstep.app.chat.host import host_chat
+    from turnstep.app.running import run
+
+    run(host_chat(file, var or [], as_json=json, simulate=simulate, resume=resume))
 
 
 @cli.callback()

@@ -20,6 +20,9 @@ from turnstep.steps.config.settings import Settings, read_settings
 from turnstep.steps.hosting.logs import forward_core_logs
 from turnstep.worker import TurnstepPlugin, connect
 
+# The SDK's core has no code for an activity whose workflow has gone, so a test pins these words.
+ABANDONED = "not found on completion"
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -68,7 +71,8 @@ def report_unbound(plugin: TurnstepPlugin, agents: list[str], *, simulate: bool)
 
 def _is_news(record: logging.LogRecord) -> bool:
     """A turn reports its own failure, and Ctrl-C abandons what was running. The SDK's words would only bury that."""
-    return not any(words in str(record.msg) for words in ("Completing activity as failed", "not found on completion"))
+    failed = getattr(record, "__temporal_error_identifier", None) == "ActivityFailure"
+    return not failed and ABANDONED not in str(record.msg)
 
 
 def config_for(script: Path, agent: str) -> Config:

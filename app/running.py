@@ -35,7 +35,7 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
     except RPCError as error:
         message = f"error: Temporal answered {error.status.name}: {error.message}"
     except KeyError as error:
-        if "Unknown payload encoding" not in str(error):  # The SDK has no class for it.
+        if "Unknown payload encoding" not in str(error):  # The SDK has no class for it, so a test pins the words.
             raise
         message = f"error: this conversation was stored through a codec; name it in TURNSTEP_CODEC ({error.args[0]})"
     except (KeyboardInterrupt, asyncio.CancelledError):

@@ -10,7 +10,7 @@ from rich.text import Text
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import SEND_MESSAGE
-from turnstep.schemas.trace import Changed, Entered, Ran, Selected, TraceEntry
+from turnstep.schemas.trace import Changed, Crashed, Entered, Ran, Selected, TraceEntry
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -50,7 +50,9 @@ def _entry_view(entry: TraceEntry) -> Iterator[Text]:
             yield _row("topic", entry.topic, "bold")
         case Selected():
             yield _row("instructions", entry.instructions or "(none)", "dim")
-            yield _row("offered", ", ".join(entry.offered) or "(no tools)")
+            yield _row("offered", ", ".join(entry.offered) or ("(not known)" if entry.left_out else "(no tools)"))
+            if entry.left_out:
+                yield _row("left out", f"{entry.left_out}, by the shortlist", "yellow")
             for tool, reason in entry.withheld.items():
                 yield _row("withheld", f"{tool}: {reason}", "yellow")
             yield _row("picked", f"{_pick(entry)}  ({_cost(entry)})", "magenta")
@@ -61,6 +63,8 @@ def _entry_view(entry: TraceEntry) -> Iterator[Text]:
             yield _row("result", _outcome(entry), "red" if entry.failure else "")
         case Changed():
             yield _row("set", f"{entry.variable}: {_json(entry.before)} → {_json(entry.after)}")
+        case Crashed():
+            yield _row("crashed", f"{entry.error}, a bug in turnstep; the worker's log has the traceback", "red")
         case _:
             assert_never(entry)
 

@@ -1,8 +1,9 @@
 """The data that turnstep's parts exchange, as frozen pydantic models."""
 
-from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.agent import Action, Agent, Delegate, EndSession, Escalate, Tool, Topic, UseAction
 from turnstep.schemas.bindings import (
     ActivityBinding,
+    Binding,
     HttpBinding,
     McpBinding,
     OutputField,
@@ -22,9 +23,8 @@ from turnstep.schemas.conversation import (
 )
 from turnstep.schemas.events import ActionEvent, AgentMessage, Event, Failure, UserMessage
 from turnstep.schemas.openai_messages import events_from_openai
-from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest
+from turnstep.schemas.selection import CustomAction, Options, Selection, SelectionRequest, Usage
 from turnstep.schemas.statements import Transition
-from turnstep.schemas.tools import Delegate, EndSession, Escalate, Tool, UseAction
 
 __all__ = [
     "Action",
@@ -34,6 +34,7 @@ __all__ = [
     "Agent",
     "AgentMessage",
     "AgentSettings",
+    "Binding",
     "Call",
     "Config",
     "Confirmation",
@@ -59,6 +60,7 @@ __all__ = [
     "Transcript",
     "Transition",
     "TurnResult",
+    "Usage",
     "UseAction",
     "UserMessage",
     "WorkflowBinding",

@@ -1,16 +1,87 @@
 """An agent: what a script compiles to, and what Python declares directly."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from turnstep.schemas.expressions import Expression, Template
+from turnstep.schemas.frozen import Frozen
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
-from turnstep.schemas.tools import Delegate, Tool, UseAction
 
 DEFAULT_ERROR = "Sorry, something went wrong. Please try again."
+
+
+class UseAction(Frozen):
+    """Run one of the topic's actions."""
+
+    kind: Literal["action"] = "action"
+    action: str
+    bound: dict[str, Expression] = {}
+    """`with name=expression`: inputs that the model never sees."""
+    asked: list[str] = []
+    """`with name=...`: inputs that the model fills, even if they have a default."""
+
+
+class SetVariables(Frozen):
+    """Store what the model supplies for `asked`. Values from expressions are `Set`s in the tool's `then`."""
+
+    kind: Literal["set_variables"] = "set_variables"
+    asked: list[str] = []
+
+
+class Delegate(Frozen):
+    """Run another topic, or call a connected agent, and come back with its reply."""
+
+    kind: Literal["delegate"] = "delegate"
+    to: str
+    bound: dict[str, Expression] = {}
+    """For a connected agent, as in `UseAction`."""
+    asked: list[str] = []
+
+
+class Escalate(Frozen):
+    """Hand the conversation to a person."""
+
+    kind: Literal["escalate"] = "escalate"
+
+
+class EndSession(Frozen):
+    """End the conversation."""
+
+    kind: Literal["end_session"] = "end_session"
+
+
+class CancelCollect(Frozen):
+    """Stop asking for the variables that the topic collects."""
+
+    kind: Literal["cancel_collect"] = "cancel_collect"
+
+
+class Gate(Frozen):
+    """One `available when` line."""
+
+    condition: Expression
+    text: str
+    """The condition as it was written, for the trace."""
+
+
+class Tool(Placed):
+    """An action, a move or a utility, under the name and description that the model sees."""
+
+    name: str
+    does: Annotated[
+        UseAction | Transition | SetVariables | Delegate | Escalate | EndSession | CancelCollect,
+        Field(discriminator="kind"),
+    ]
+    description: str | None = None
+    """Unset, it is that of the action or topic behind the tool."""
+    examples: list[str] = []
+    gates: list[Gate] = []
+    """The tool is offered only while all of them hold."""
+    then: list[Statement] = []
+    """Run in this order once the tool has succeeded. A transition here takes effect after the last of them."""
 
 
 class Variable(Placed):
@@ -128,3 +199,12 @@ class Agent(Placed):
                         yield f'no action "{name}" in topic "{topic.name}"{suggestion(name, actions)}'
                     case Transition(to=name) | Delegate(to=name) if name not in places:
                         yield f'topic "{topic.name}" leads to "{name}", which is no topic{suggestion(name, places)}'
+
+
+def actions_of(agent: Agent) -> list[Action]:
+    return [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
+
+
+def tools_of(topic: Topic) -> list[Tool]:
+    own = [Tool(name=action.name, does=UseAction(action=action.name), at=action.at) for action in topic.actions]
+    return own if topic.tools is None else topic.tools

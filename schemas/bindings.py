@@ -62,11 +62,22 @@ class Terms(Frozen):
 
     def over(self, defaults: "Terms") -> "Terms":
         """These terms, with `defaults` wherever they say nothing."""
-        stated = self.model_fields_set & Terms.model_fields.keys()
-        return defaults.model_copy(update={key: value for key, value in self if key in stated and value is not None})
+        stated = {
+            key: value
+            for key, field in Terms.model_fields.items()
+            # A kind's model may give a term a default of its own.
+            if (value := getattr(self, key)) is not None and (key in self.model_fields_set or value != field.default)
+        }
+        return defaults.model_copy(update=stated)
 
 
-class PythonBinding(Terms):
+class Binding(Terms):
+    """A kind of binding is a subclass, which adds its own keys and narrows `kind` to a `Literal` with a default."""
+
+    kind: str
+
+
+class PythonBinding(Binding):
     """A typed function."""
 
     kind: Literal["python"] = "python"
@@ -74,7 +85,7 @@ class PythonBinding(Terms):
     """The function, or its `module:attribute`."""
 
 
-class HttpBinding(Terms):
+class HttpBinding(Binding):
     """A JSON endpoint."""
 
     kind: Literal["http"] = "http"
@@ -88,7 +99,7 @@ class HttpBinding(Terms):
     headers: dict[str, str] = Field(default={}, repr=False)
 
 
-class WorkflowBinding(Terms):
+class WorkflowBinding(Binding):
     """A smart chain: a child workflow, whose output's `text` is the result."""
 
     kind: Literal["workflow"] = "workflow"
@@ -96,7 +107,7 @@ class WorkflowBinding(Terms):
     task_queue: str | None = Field(default=None, min_length=1)
 
 
-class ActivityBinding(Terms):
+class ActivityBinding(Binding):
     """An existing activity, in any language."""
 
     kind: Literal["activity"] = "activity"
@@ -106,7 +117,7 @@ class ActivityBinding(Terms):
     """Inputs to pass as positional arguments. Unset, they all go as one object."""
 
 
-class McpBinding(Terms):
+class McpBinding(Binding):
     """An MCP server, whose tools become a module."""
 
     kind: Literal["mcp"] = "mcp"
@@ -131,15 +142,9 @@ class McpBinding(Terms):
         return self
 
 
-class PromptBinding(Terms):
+class PromptBinding(Binding):
     """A template over the inputs, answered by the model."""
 
     kind: Literal["prompt"] = "prompt"
     template: str = Field(min_length=1)
     options: ModelOptions = Field(default_factory=ModelOptions)
-
-
-Binding = Annotated[
-    PythonBinding | HttpBinding | WorkflowBinding | ActivityBinding | McpBinding | PromptBinding,
-    Field(discriminator="kind"),
-]

@@ -3,22 +3,21 @@
 import base64
 import json
 import zlib
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field
 
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
-from turnstep.schemas.frozen import Record
+from turnstep.schemas.frozen import Versioned
 
 LOAD_AGENT = "turnstep_load_agent"
 
 
-class Bundle(Record):
+class Bundle(Versioned):
     """An agent with its settings and the secret-free part of its bindings."""
 
-    format: Literal[1] = 1
     agent: Agent
     contracts: dict[str, Contract] = {}
     """By target. A target that nothing is bound to has none."""
@@ -36,4 +35,4 @@ class Bundle(Record):
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
-        return cls.model_validate(json.loads(zlib.decompress(base64.b64decode(packed))))
+        return cls.model_validate(json.loads(zlib.decompress(base64.b64decode(packed))), extra="ignore")

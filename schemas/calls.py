@@ -5,13 +5,13 @@ from typing import Any
 from turnstep.schemas import limits
 from turnstep.schemas.bindings import OutputFields
 from turnstep.schemas.events import Event, Failure
-from turnstep.schemas.frozen import Json, Record
+from turnstep.schemas.frozen import Json, Record, skip_unknown_keys
 
 # These share a worker with the user's own activities, so their names must not clash.
 PLAN = "turnstep_plan"
 ATTEMPT = "turnstep_action"
 READ_RESULT = "turnstep_read_result"
-SETBACK = "ActionFailed"
+ATTEMPT_FAILED = "ActionFailed"
 
 
 def compact(record: Record) -> Json:
@@ -55,6 +55,8 @@ class Callee(Record):
     fields: OutputFields = {}
     """The binding's outputs. They are recorded, since it may be gone by the time the callee ends."""
 
+    _stored = skip_unknown_keys("fields")
+
 
 class Plan(Record):
     """How a call is to be run. It is recorded, so replay never depends on a worker's configuration."""
@@ -72,7 +74,10 @@ class Plan(Record):
 
 
 class Contract(Record):
-    """What a binding asks of its callers. It holds no secret, so a conversation records it."""
+    """What a binding asks of its callers. It holds no secret, so a conversation records it.
+
+    A reader drops the keys that it does not know, so a rule is `added` here with a higher format.
+    """
 
     name: str
     """The binding's own name: `GetOrder`, for the target `flow://GetOrder`."""
@@ -97,7 +102,7 @@ class Attempt(Record):
     """Set if the call was not planned. The attempt then checks the inputs, and runs only if this is still the plan."""
 
 
-class Setback(Record):
+class AttemptFailure(Record):
     """How one attempt failed."""
 
     failure: Failure
@@ -111,18 +116,18 @@ class Setback(Record):
     """Nothing ran, because the plan that the attempt assumed is no longer the binding's."""
 
     @classmethod
-    def silence(cls, action_id: str, wait: float | None = None) -> "Setback":
+    def silence(cls, action_id: str, wait: float | None = None) -> "AttemptFailure":
         failure = Failure(kind="retry_later", message=f"{action_id} did not answer in time.")
         return cls(failure=failure, retry=True, wait=wait, unanswered=True)
 
     @classmethod
-    def fault(cls, action_id: str, *, retry: bool) -> "Setback":
+    def fault(cls, action_id: str, *, retry: bool) -> "AttemptFailure":
         """An unexpected error, whose own text is for the operator alone."""
         failure = Failure(kind="escalate", message=f"{action_id} failed with an unexpected error.")
         return cls(failure=failure, retry=retry)
 
     @classmethod
-    def stated(cls, failure: Failure, wait: float | None = None) -> "Setback":
+    def stated(cls, failure: Failure, wait: float | None = None) -> "AttemptFailure":
         """A failure in an action's own words, cut to fit a prompt."""
         message = failure.message[: limits.FAILURE_CHARACTERS]
         return cls(
@@ -130,7 +135,7 @@ class Setback(Record):
         )
 
     @classmethod
-    def unusable(cls, action_id: str, reason: str, *, repeatable: bool) -> "Setback":
+    def unusable(cls, action_id: str, reason: str, *, repeatable: bool) -> "AttemptFailure":
         """The action ran, so a model that sees the failure must not take it as leave to run it again."""
         message = f"{action_id} ran, but its result cannot be used: {reason}."
         message += "" if repeatable else " It must not be repeated."
@@ -153,3 +158,5 @@ class ActionResult(Record):
     failure: Failure | None = None
     event: Event
     """Append this to the history."""
+
+    _stored = skip_unknown_keys("event")

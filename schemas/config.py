@@ -1,9 +1,9 @@
 """The contents of `turnstep.toml`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from turnstep.schemas.bindings import Binding
 from turnstep.schemas.frozen import Frozen
@@ -54,7 +54,26 @@ class Config(Frozen):
     agent: dict[str, AgentSettings] = {}
     check: CheckSettings = Field(default_factory=CheckSettings)
 
+    @field_validator("bindings", mode="before")
+    @classmethod
+    def _of_their_kinds(cls, bindings: Any) -> Any:
+        return {name: _of_its_kind(each) for name, each in bindings.items()} if isinstance(bindings, dict) else bindings
+
+    @field_serializer("bindings")
+    def _with_their_own_keys(self, bindings: dict[str, Binding]) -> dict[str, Any]:
+        return bindings
+
     @property
     def folder(self) -> Path:
         """What paths and imports are relative to."""
         return self.file.absolute().parent if self.file else Path.cwd()
+
+
+def _of_its_kind(binding: Any) -> Any:
+    """A binding may be given as its table."""
+    if not isinstance(binding, dict):
+        return binding
+    for model in Binding.__subclasses__():
+        if model.model_fields["kind"].default == binding.get("kind"):
+            return model.model_validate(binding)
+    raise ValueError(f"no kind of binding {binding.get('kind')!r} has been imported")

@@ -2,12 +2,11 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from turnstep.schemas.events import Event
-from turnstep.schemas.frozen import Frozen, Json, Record
-from turnstep.schemas.ledger import Ledger
-from turnstep.schemas.trace import TraceEntry
+from turnstep.schemas.events import Event, Ledger
+from turnstep.schemas.frozen import Frozen, Json, Record, Versioned, skip_unknown_keys
+from turnstep.schemas.trace import TraceEntry, known_entries
 
 Status = Literal["open", "confirming", "escalated", "ended"]
 
@@ -33,14 +32,15 @@ class Memory(BaseModel):
     """How many of the latest turns failed, in a row."""
 
 
-class Continuation(Record):
+class Continuation(Versioned):
     """What one run of the workflow hands to the next."""
 
-    format: Literal[1] = 1
     bundle: str
     memory: Memory
     answered: list[tuple[str, list[str]]] = []
     """Run ids, oldest first, each with the message ids that it answered."""
+
+    _stored = skip_unknown_keys("memory")
 
 
 class ConversationStart(Frozen):
@@ -105,6 +105,8 @@ class TurnResult(Record):
     started_at: str = ""
     seconds: float = 0
 
+    _stored = field_validator("trace", mode="before")(known_entries)
+
     @property
     def reply(self) -> str:
         """The replies, joined by a blank line."""
@@ -120,6 +122,8 @@ class Progress(Record):
     doing: str = ""
     """The action's progress message, or the step under way."""
     trace: list[TraceEntry] = []
+
+    _stored = field_validator("trace", mode="before")(known_entries)
 
 
 class ConversationState(Record):

@@ -1,6 +1,7 @@
-"""What has happened in a conversation, as the model is told it."""
+"""What has happened in a conversation: the events that the model is told, and the ledger that outlasts them."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Container, Iterable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -56,3 +57,39 @@ class ActionEvent(Frozen):
 
 
 Event = Annotated[UserMessage | AgentMessage | ActionEvent, Field(discriminator="kind")]
+
+
+class Ledger(Frozen):
+    """Actions, by binding name or action id, that have succeeded or whose outcome is unknown."""
+
+    succeeded: list[str] = []
+    unsettled: list[str] = []
+
+    @classmethod
+    def of(cls, history: Iterable[Event], ids: Container[str] = ()) -> Self:
+        """A call is named by its binding and as `module_id.action_id`.
+
+        The first release reads no such pairs. For its workers, the bare id is there too if the call names no
+        binding, or if it is among `ids`.
+        """
+        ledger = cls()
+        for event in history:
+            if isinstance(event, ActionEvent):
+                bare, binding = event.action_id, event.smart_chain_binding_name
+                for name in (binding or bare, f"{event.module_id}.{bare}", *[bare] * (bare in ids)):
+                    ledger = ledger.after(name, event.failure)
+        return ledger
+
+    def after(self, name: str, failure: Failure | None) -> Self:
+        """This ledger, once a call of `name` has ended."""
+        if failure is None and name not in self.succeeded:
+            return self.model_copy(update={"succeeded": [*self.succeeded, name]})
+        if failure and failure.outcome_unknown and name not in self.unsettled:
+            return self.model_copy(update={"unsettled": [*self.unsettled, name]})
+        return self
+
+
+def must_succeed_first(missing: Iterable[str]) -> str | None:
+    """The reason to give for requirements that are not met, if there are any."""
+    names = " and ".join(missing)
+    return f"{names} must succeed first" if names else None

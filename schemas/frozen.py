@@ -1,11 +1,22 @@
-"""What every model here is made from."""
+"""What every model here is made from, and how stored data grows.
 
-from typing import Any
+Old and new workers run side by side during a rollout, so each reads what the other wrote:
 
-from pydantic import BaseModel, ConfigDict
+- A reader skips the fields and the trace kinds that it does not know.
+- A field that a release lacked is declared with `added`, and is not written while it has its default.
+- A field that no reader may skip, such as a rule for consent, names a higher `format`. An older worker then cannot
+  read the data, so its workflow task fails and a newer worker takes it.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer, field_validator
 from pydantic_core import to_json
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Frozen(BaseModel):
@@ -21,6 +32,53 @@ class Record(Frozen):
     model_config = ConfigDict(extra="ignore")
 
 
+class Versioned(Record):
+    """A record that a workflow acts on. It is written in the lowest format that holds it."""
+
+    format: Literal[1] = 1
+
+    @field_serializer("format")
+    def _lowest(self, _: int) -> int:
+        return _format_of(self)
+
+
+@dataclass(frozen=True)
+class _Format:
+    number: int
+
+
+def added(default: T, *, format: int = 1) -> T:  # noqa: A002
+    """Declare a field that a release lacked."""
+    field: Any = Field(default, exclude_if=lambda value: value == default)
+    field.metadata.append(_Format(format))
+    return field  # type: ignore[no-any-return]
+
+
+def skip_unknown_keys(field: str) -> Any:
+    """A validator for a record's field that holds what people also write, and would therefore refuse them."""
+
+    @cache
+    def adapter(record: type[Record]) -> TypeAdapter[Any]:
+        return TypeAdapter(record.model_fields[field].rebuild_annotation())
+
+    def read(cls: type[Record], value: Any) -> Any:
+        return adapter(cls).validate_python(value, extra="ignore")
+
+    return field_validator(field, mode="before")(classmethod(read))
+
+
 def size_of(value: object) -> int:
     """The bytes that a model or a JSON value takes in a payload."""
     return len(to_json(value))
+
+
+def _format_of(value: object) -> int:
+    """Plain JSON is not searched, since only a model's field can name a format."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return max((_format_of(item) for item in items if isinstance(item, BaseModel)), default=1)
+    needed = [1]
+    for name, field in type(value).model_fields.items() if isinstance(value, BaseModel) else ():
+        if (held := getattr(value, name)) != field.default:
+            needed += [_format_of(held), *(mark.number for mark in field.metadata if isinstance(mark, _Format))]
+    return max(needed)

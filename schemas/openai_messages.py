@@ -8,6 +8,9 @@ from turnstep.schemas.events import ActionEvent, AgentMessage, Event, Failure, U
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
 
+NO_MODULE = "tools"
+"""The default module of a call whose action was not given."""
+
 _NO_RESULT = Failure(kind="escalate", message="No result was recorded for this call.", outcome_unknown=True)
 
 

@@ -1,15 +1,14 @@
 """What the step takes and what it gives."""
 
 import hashlib
+import json
 from typing import Self
 
 from pydantic import Field
-from pydantic_core import to_json
 
 from turnstep.schemas import limits
-from turnstep.schemas.events import Event, Opaque
-from turnstep.schemas.frozen import Frozen, Json, Record
-from turnstep.schemas.ledger import Ledger
+from turnstep.schemas.events import Event, Ledger, Opaque
+from turnstep.schemas.frozen import Frozen, Json, Record, skip_unknown_keys
 
 STEP = "conversational_tool_selection"
 USER_INTERACTOR = "user_interactor"
@@ -33,7 +32,9 @@ class CustomAction(Frozen):
 
 
 def digest_of(actions: list[CustomAction]) -> str:
-    return hashlib.sha256(to_json(actions)).hexdigest()[:32]
+    """The same whatever a converter does to the order of keys, and whatever fields a later release adds."""
+    text = json.dumps([action.model_dump(mode="json", exclude_defaults=True) for action in actions], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class ModelOptions(Frozen):
@@ -122,6 +123,8 @@ class Selection(Record):
     finish_reason: str | None = None
     repairs: int = 0
     cached: bool = False
+
+    _stored = skip_unknown_keys("opaque")
 
     @property
     def is_reply(self) -> bool:

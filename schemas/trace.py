@@ -1,11 +1,11 @@
 """Why a turn did what it did. Long values are clipped here, and whole in the activities' own events."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
 from turnstep.schemas.events import Failure
-from turnstep.schemas.frozen import Json, Record
+from turnstep.schemas.frozen import Json, Record, added
 from turnstep.schemas.selection import Usage
 
 
@@ -23,6 +23,9 @@ class Selected(Record):
     topic: str
     instructions: str
     offered: list[str]
+    """The tools that the model was shown."""
+    left_out: int = added(0)
+    """How many more the option `shortlist` kept from it."""
     withheld: dict[str, str] = {}
     """Each tool that the model was not shown, with the condition that kept it back."""
     pick: str | None = None
@@ -56,4 +59,18 @@ class Changed(Record):
     after: Any = None
 
 
-TraceEntry = Annotated[Entered | Selected | Ran | Changed, Field(discriminator="kind")]
+class Crashed(Record):
+    """The turn failed by a bug of turnstep's. The worker's log has the traceback."""
+
+    kind: Literal["crashed"] = "crashed"
+    error: str
+    """The exception's type."""
+
+
+TraceEntry = Annotated[Entered | Selected | Ran | Changed | Crashed, Field(discriminator="kind")]
+_KINDS = {entry.model_fields["kind"].default for entry in get_args(get_args(TraceEntry)[0])}
+
+
+def known_entries(trace: list[Any]) -> list[Any]:
+    """A stored trace, less the kinds that a later release has added."""
+    return [entry for entry in trace if not isinstance(entry, dict) or entry.get("kind") in _KINDS]

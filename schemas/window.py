@@ -11,21 +11,40 @@ from turnstep.schemas.frozen import size_of
 SHORTENED_BYTES = 1000
 
 
-def turn_start(history: Sequence[Event]) -> int:
+def window(
+    history: Sequence[Event],
+    max_events: int | None = None,
+    *,
+    max_bytes: int = limits.WINDOW_BYTES,
+    whole_turn: bool = False,
+    halve: bool = False,
+) -> list[Event]:
+    """The one place that decides what is kept of a history. The newest user message always is.
+
+    Args:
+        whole_turn: Keep all of the running turn's events, even past `max_events`.
+        halve: Keep about half of what fits, for a model that found it too much. With nothing to spare, it is all kept.
+    """
+    if max_events and whole_turn:
+        max_events = max(max_events, len(history) - _turn_start(history))
+    kept = _within_bytes(_newest(history, max_events), max_bytes)
+    return _halved(kept) if halve else kept
+
+
+def _turn_start(history: Sequence[Event]) -> int:
     """The index of the newest user message, or the history's length if there is none."""
     newest_first = reversed(range(len(history)))
     return next((index for index in newest_first if isinstance(history[index], UserMessage)), len(history))
 
 
-def newest(history: Sequence[Event], count: int | None) -> list[Event]:
-    """The newest `count` events, of which the newest user message is always one."""
+def _newest(history: Sequence[Event], count: int | None) -> list[Event]:
     if count is None or count >= len(history):
         return list(history)
-    first, start = len(history) - count, turn_start(history)
+    first, start = len(history) - count, _turn_start(history)
     return list(history[first:]) if start >= first else [history[start], *history[first + 1 :]]
 
 
-def within_bytes(history: Sequence[Event], limit: int = limits.WINDOW_BYTES) -> list[Event]:
+def _within_bytes(history: Sequence[Event], limit: int) -> list[Event]:
     """Fit `limit`: drop earlier turns' events, then shorten this turn's results, then drop those, oldest first.
 
     The newest user message is never touched, so it alone can pass the limit.
@@ -33,7 +52,7 @@ def within_bytes(history: Sequence[Event], limit: int = limits.WINDOW_BYTES) -> 
     excess = size_of(history) - limit
     if excess <= 0:
         return list(history)
-    kept, start = dict(enumerate(history)), turn_start(history)
+    kept, start = dict(enumerate(history)), _turn_start(history)
     for index in range(start):
         if excess > 0:
             excess -= size_of(kept.pop(index))
@@ -47,18 +66,15 @@ def within_bytes(history: Sequence[Event], limit: int = limits.WINDOW_BYTES) -> 
     return list(kept.values())
 
 
-def halved(history: Sequence[Event]) -> list[Event] | None:
-    """Less of a history that was too much for a model, or None if nothing can be spared.
-
-    The older half goes, but earlier turns go first, and the newest event stays or the model would repeat its action.
-    """
-    half, start = len(history) // 2, turn_start(history)
+def _halved(history: list[Event]) -> list[Event]:
+    """Earlier turns go first, and the newest event stays or the model would repeat its action."""
+    half, start = len(history) // 2, _turn_start(history)
     if 0 < start < len(history):
-        return list(history[min(half, start) :])
+        return history[min(half, start) :]
     shortened = [_shortened(event) if isinstance(event, ActionEvent) else event for event in history]
     if size_of(shortened) < size_of(history) * 0.9:
         return shortened
-    return newest(history, len(history) - half) if len(history) > 2 else None
+    return _newest(history, len(history) - half) if len(history) > 2 else history
 
 
 def _shortened(event: ActionEvent) -> ActionEvent:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models.briefing import calling, replying
+from turnstep.steps.models.json_mode import calling, replying
 
 INPUT_TOKENS, OUTPUT_TOKENS = 10, 5
 

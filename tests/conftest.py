@@ -65,6 +65,7 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--real-model", action="store_true", help="also run the tests that need the local language model")
+    parser.addoption("--released", metavar="PYTHON", help="a Python that has the first release, for the rolling test")
 
 
 def pytest_runtest_setup(item):

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 from turnstep.schemas.config import AgentSettings, Config
@@ -35,15 +36,28 @@ class Host:
 
 
 @asynccontextmanager
-async def hosting(address, queue, agent, answers=(), *, actions=(), workflows=(), worker_settings=None, **settings):
+async def hosting(
+    address,
+    queue,
+    agent,
+    answers=(),
+    *,
+    actions=(),
+    workflows=(),
+    config=None,
+    worker_settings=None,
+    converter=None,
+    **settings,
+):
     """`settings` are the agent's, as in its table of the configuration."""
+    table = {agent.name: AgentSettings(**{"cache_variants": 0} | settings)}
     with ScriptedModel(answers) as model:
         plugin = TurnstepPlugin(
             agents=[agent],
             modules={"test": actions} if actions else None,
-            config=Config(agent={agent.name: AgentSettings(**{"cache_variants": 0} | settings)}),
+            config=(config or Config()).model_copy(update={"agent": table}),
             settings=model.settings.model_copy(update=worker_settings),
         )
-        client = await Client.connect(address, plugins=[plugin])
+        client = await Client.connect(address, plugins=[plugin], data_converter=converter or DataConverter.default)
         async with Worker(client, task_queue=queue, workflows=workflows):
             yield Host(client, queue, agent.name, model)

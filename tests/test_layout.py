@@ -40,6 +40,11 @@ def test_a_layer_imports_only_those_below_it(layer):
     assert not upward
 
 
+def test_nothing_private_is_imported_from_another_package():
+    files = [ROOT / "worker.py", *(file for layer in MAY_IMPORT for file in (ROOT / layer).rglob("*.py"))]
+    assert not [name for file in files for name in imports_of(file) if "._" in name]
+
+
 def test_the_turn_knows_neither_temporal_nor_openai():
     names = {name for file in (ROOT / "workflows/turn").glob("*.py") for name in imports_of(file)}
     ours = {".".join(name.split(".")[:3]) for name in names if name.startswith("turnstep.workflows.")}

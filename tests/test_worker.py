@@ -4,7 +4,8 @@ from temporalio.client import Client
 
 from turnstep.schemas import Agent, Topic
 from turnstep.schemas.config import AgentSettings, Config
-from turnstep.worker import Settings, TurnstepPlugin
+from turnstep.steps.config.settings import Settings
+from turnstep.worker import TurnstepPlugin
 
 
 @workflow.defn

@@ -106,10 +106,10 @@ class WorkerProcess:
 
 
 @asynccontextmanager
-async def worker_process(folder, environment, command=("-m", "turnstep.worker")):
+async def worker_process(folder, environment, command=("-m", "turnstep.worker"), python=sys.executable):
     probes = {"TURNSTEP_HEALTH_HOST": "127.0.0.1", "TURNSTEP_HEALTH_PORT": "0"}
     process = await asyncio.create_subprocess_exec(
-        sys.executable,
+        python,
         *command,
         cwd=folder,
         env={**os.environ, **probes, **environment},

@@ -17,17 +17,17 @@ from temporalio.common import RawValue, RetryPolicy
 from turnstep.schemas import limits
 from turnstep.schemas.calls import (
     ATTEMPT,
+    ATTEMPT_FAILED,
     PLAN,
     READ_RESULT,
-    SETBACK,
     ActionResult,
     Attempt,
+    AttemptFailure,
     Call,
     Callee,
     Delivery,
     Outcome,
     Plan,
-    Setback,
     compact,
 )
 from turnstep.schemas.events import ActionEvent, AgentMessage, Failure, FailureKind
@@ -38,7 +38,7 @@ ONCE = RetryPolicy(maximum_attempts=1)
 HEARTBEAT = timedelta(seconds=4)
 # An attempt times itself out. Temporal's own time-out comes this much later, and is only the backstop.
 GRACE = timedelta(seconds=5)
-# Someone is waiting for the reply. A server that asks for longer is reported to the model instead.
+# Someone is waiting for the reply. A server that asks for longer is _reported to the model instead.
 LONGEST_WAIT = 60
 SUMMARY_BYTES = 200
 
@@ -90,13 +90,13 @@ async def perform(call: Call, *, summary: str, task_queue: str | None = None, kn
     """
     assumed = known if known and not known.callee and not call.repeat else None
     plan = _unsendable(call) or assumed or await _plan(call, summary, task_queue)
-    if isinstance(plan, Setback):
-        return Outcome(failure=unknown_outcome(call) if call.repeat else plan.failure)
+    if isinstance(plan, AttemptFailure):
+        return Outcome(failure=_unknown_outcome(call) if call.repeat else plan.failure)
     if not assumed:
         parameters = call.parameters if plan.parameters is None else plan.parameters
         call = call.model_copy(update={"parameters": parameters, "inputs": None})
     in_doubt = call.repeat and not plan.repeatable
-    failure = unknown_outcome(call)
+    failure = _unknown_outcome(call)
     for number in range(2 if in_doubt else 1, plan.attempts + 1):
         label = summary if number == 1 else f"{summary} (attempt {number})"
         ended = await _attempt(Attempt(call=call, number=number, assumed=assumed), plan, label, task_queue)
@@ -114,53 +114,57 @@ async def perform(call: Call, *, summary: str, task_queue: str | None = None, kn
         if wait > 0:
             await workflow.sleep(wait, summary=_fit(f"Wait to retry {summary}"))
     if in_doubt and not failure.outcome_unknown:
-        failure = unknown_outcome(call)
+        failure = _unknown_outcome(call)
     return Outcome(failure=failure, simulated=plan.kind == "simulated", binding=plan.binding)
 
 
-def _unsendable(call: Call) -> Setback | None:
+def _unsendable(call: Call) -> AttemptFailure | None:
     try:
         size = size_of(call)
     except ValueError:
-        return Setback(failure=Failure(kind="escalate", message=f"The inputs of {call.action_id} are not JSON data."))
+        return AttemptFailure(
+            failure=Failure(kind="escalate", message=f"The inputs of {call.action_id} are not JSON data.")
+        )
     if size > limits.PAYLOAD_BYTES:
         message = f"The inputs of {call.action_id} are over the payload limit of {limits.PAYLOAD_BYTES} bytes."
-        return Setback(failure=Failure(kind="ask_user", message=message))
+        return AttemptFailure(failure=Failure(kind="ask_user", message=message))
     return None
 
 
-async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | Setback:
+async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | AttemptFailure:
     try:
         return Plan.model_validate(await _step(PLAN, [compact(call)], f"Check {summary}", task_queue))
     except exceptions.FailureError as error:
-        return reported(error) or not_started(call)
+        return _reported(error) or _not_started(call)
 
 
-async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Outcome | Setback:
+async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Outcome | AttemptFailure:
     call = attempt.call
     try:
         if plan.callee is None:
             return Outcome.model_validate(await _cancellable(_run_here(attempt, plan, summary, task_queue)))
         returned = await _cancellable(_run_callee(attempt, plan, plan.callee, summary, task_queue))
     except exceptions.FailureError as error:
-        return setback_of(error, call, ours=plan.callee is None)
+        return _failure_of(error, call, ours=plan.callee is None)
     return await _read(returned, call, plan, summary, task_queue)
 
 
 async def _read(
     returned: RawValue | None, call: Call, plan: Plan, summary: str, task_queue: str | None
-) -> Outcome | Setback:
+) -> Outcome | AttemptFailure:
     delivery = Delivery(
         call=call.model_copy(update={"parameters": {}}), plan=plan.model_copy(update={"parameters": None})
     )
     if returned and returned.payload.ByteSize() + size_of(delivery) > limits.PAYLOAD_BYTES:
-        return Setback.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
+        return AttemptFailure.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
     try:
         return Outcome.model_validate(
             await _step(READ_RESULT, [compact(delivery), returned], f"Read {summary}", task_queue)
         )
     except exceptions.FailureError as error:
-        return reported(error) or Setback.unusable(call.action_id, "it could not be read", repeatable=plan.repeatable)
+        return _reported(error) or AttemptFailure.unusable(
+            call.action_id, "it could not be read", repeatable=plan.repeatable
+        )
 
 
 async def _run_here(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Any:
@@ -241,44 +245,46 @@ def _fit(summary: str) -> str:
     return summary.encode()[:SUMMARY_BYTES].decode(errors="ignore")
 
 
-def setback_of(error: exceptions.FailureError, call: Call, *, ours: bool) -> Setback:
+def _failure_of(error: exceptions.FailureError, call: Call, *, ours: bool) -> AttemptFailure:
     """What an attempt's error says about the world. Unless it proves otherwise, the action may have run."""
-    if ours and (setback := reported(error)):
-        return setback
+    if ours and (failed := _reported(error)):
+        return failed
     cause = error.cause
     # A chain that lets its own activity's error through has still given its answer.
     while isinstance(cause, exceptions.ActivityError | exceptions.ChildWorkflowError):
         cause = cause.cause
     match cause:
         case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START) if cause is error.cause:
-            return not_started(call)
+            return _not_started(call)
         case exceptions.ApplicationError(type="NotFoundError") if ours:
-            return not_started(call)
+            return _not_started(call)
         case exceptions.ApplicationError(type=kind) if not ours and kind in get_args(FailureKind):
-            stated = Setback.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
+            stated = AttemptFailure.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
             return stated.model_copy(update={"retry": stated.retry and not cause.non_retryable})
         case exceptions.ApplicationError(type=kind) if not ours and kind not in ("CancelledError", "WorkerShutdown"):
-            return Setback.fault(call.action_id, retry=not cause.non_retryable)
+            return AttemptFailure.fault(call.action_id, retry=not cause.non_retryable)
         case exceptions.CancelledError() | exceptions.TerminatedError():
             # A person stopped it, and would not want it started again.
-            return Setback.silence(call.action_id).model_copy(update={"retry": False})
+            return AttemptFailure.silence(call.action_id).model_copy(update={"retry": False})
         case _:
-            return Setback.silence(call.action_id)
+            return AttemptFailure.silence(call.action_id)
 
 
-def reported(error: Exception) -> Setback | None:
-    """The setback that one of our own activities raised. A local activity's error comes unwrapped."""
+def _reported(error: Exception) -> AttemptFailure | None:
+    """The failure that one of our own activities raised. A local activity's error comes unwrapped."""
     match error.cause if isinstance(error, exceptions.ActivityError) else error:
-        case exceptions.ApplicationError(type=kind, details=[setback]) if kind == SETBACK:
-            return Setback.model_validate(setback)
+        case exceptions.ApplicationError(type=kind, details=[failed]) if kind == ATTEMPT_FAILED:
+            return AttemptFailure.model_validate(failed)
     return None
 
 
-def not_started(call: Call) -> Setback:
-    return Setback.stated(Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it."))
+def _not_started(call: Call) -> AttemptFailure:
+    return AttemptFailure.stated(
+        Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it.")
+    )
 
 
-def unknown_outcome(call: Call) -> Failure:
+def _unknown_outcome(call: Call) -> Failure:
     message = (
         f"{call.action_id} did not answer, so its outcome is unknown: it may have taken effect. "
         "The call must not be repeated. A person must check it."

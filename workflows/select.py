@@ -7,10 +7,11 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from turnstep.schemas import limits, window
+from turnstep.schemas import limits
+from turnstep.schemas.events import Ledger
 from turnstep.schemas.frozen import Json, size_of
-from turnstep.schemas.ledger import Ledger
 from turnstep.schemas.selection import STEP, Selection, SelectionRequest
+from turnstep.schemas.window import window
 
 # Someone is waiting for the answer, so an outage fails the call in about half a minute rather than never.
 _POLICY: dict[str, Any] = {
@@ -53,8 +54,9 @@ async def select_tool(
 def _trimmed(request: SelectionRequest) -> SelectionRequest:
     # A templated count is known only to the step, and may be the larger.
     count = None if "max_history_events" in request.options_template else request.options.max_history_events
-    history = window.within_bytes(window.newest(request.history, count))
-    return request.model_copy(update={"history": history, "ledger": request.ledger or Ledger.of(request.history)})
+    required = {name for action in request.options.custom_actions for name in action.requires}
+    ledger = request.ledger or Ledger.of(request.history, required)
+    return request.model_copy(update={"history": window(request.history, count), "ledger": ledger})
 
 
 def _compact(request: SelectionRequest) -> Json:

@@ -1,20 +1,23 @@
 """Setting up a chat: the script, a worker for it, and the conversation."""
 
 import contextlib
+import json
 import logging
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
 from turnstep import agentscript
 from turnstep.app import samples
-from turnstep.app.chat.json_lines import chat_in_json
+from turnstep.app.chat.lines import chat_in_json
 from turnstep.app.chat.terminal import chat_on_terminal
 from turnstep.app.connection import config_for, hosting, report_unbound
 from turnstep.app.running import CommandError
-from turnstep.app.variables import from_text
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.frozen import Json
+from turnstep.schemas.names import suggestion
+from turnstep.schemas.value_types import fits, schema_of
 from turnstep.steps.hosting.agents import refuse_hosted
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
@@ -57,5 +60,23 @@ def _variables(agent: Agent, assignments: list[str]) -> Json:
         name, equals, text = assignment.partition("=")
         if not equals:
             raise CommandError(f'--var takes NAME=VALUE, not "{assignment}"')
-        values[name] = from_text(agent, name, text)
+        values[name] = _from_text(agent, name, text)
     return values
+
+
+def _from_text(agent: Agent, name: str, text: str) -> Any:
+    """The value that `text` spells in the variable's declared type: itself for a string, and otherwise as JSON."""
+    types = {variable.name: variable.type for variable in agent.variables}
+    if name not in types:
+        raise CommandError(f'no variable "{name}" in agent "{agent.name}"{suggestion(name, types)}')
+    schema = schema_of(types[name])
+    if schema.get("type") == "string":
+        return text
+    try:
+        value = json.loads(text.lower() if schema.get("type") == "boolean" else text)
+        json.dumps(value, allow_nan=False)
+        if fits(value, schema):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise CommandError(f'variable "{name}" is a {types[name]}, and "{text[:80]}" is not one; write it as JSON')

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from turnstep.agentscript.diagnostics import quote
 from turnstep.app.check import collisions, wording
-from turnstep.app.check.collisions import Choice
+from turnstep.app.check.collisions import ShownTool
 from turnstep.app.check.findings import Finding
 from turnstep.app.check.offers import is_described
-from turnstep.schemas.agent import Agent
+from turnstep.schemas.agent import Agent, actions_of
 from turnstep.steps.actions.catalog import Catalog
 
 
@@ -23,13 +23,12 @@ def check(catalog: Catalog) -> Iterator[Finding]:
                 name, [key for key in properties if not is_described(properties[key])], None
             )
         yield from wording.check_outputs(name, len(terms.outputs), None)
-    offered = [Choice(action.smart_chain_binding_name, action.description) for action in catalog.offered()]
+    offered = [ShownTool(action.smart_chain_binding_name, action.description) for action in catalog.offered()]
     yield from collisions.check(offered, "among the modules")
 
 
 def unbound(agent: Agent, catalog: Catalog) -> Iterator[Finding]:
-    actions = [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
-    first_uses = {action.target: action for action in reversed(actions)}
+    first_uses = {action.target: action for action in reversed(actions_of(agent))}
     for target, action in reversed(first_uses.items()):
         if not catalog.may_bind(target):
             way_out = catalog.suggestion(target) or "; add it under [bindings] in the configuration"

@@ -1,11 +1,9 @@
-"""Finding what to check, and running every rule on it."""
+"""Running every rule on a script or an agent."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnstep.agentscript import Diagnostic
@@ -30,25 +28,6 @@ class Checked:
     def without(self, codes: Collection[str]) -> Checked:
         kept = [found for found in self.diagnostics if found.severity == "error" or found.code not in codes]
         return Checked(self.file, kept, self.agent)
-
-
-def check_path(path: str, catalog: Catalog | None = None, folder: Path = Path()) -> Iterator[Checked]:
-    """Check a script, the scripts under a folder, a Python file or a `module:attribute`, relative to `folder`."""
-    found = folder / path
-    file = path if folder == Path() else os.path.relpath(found)
-    # Unlike Path's, these tests answer False for a name that is too long or cannot be read.
-    if os.path.isdir(found):  # noqa: PTH112
-        scripts = scripts_under(Path(file))
-        yield from (check_script(str(script), catalog) for script in scripts)
-        if not scripts:
-            yield failed(file, "unreadable", "there is no .agent file in this folder")
-    elif path.endswith(".py") or (":" in path and not path.endswith(".agent") and not os.path.exists(found)):  # noqa: PTH110
-        # Loading actions brings in Temporal, which a check of scripts alone has no time for.
-        from turnstep.app.check.declared import check_python
-
-        yield from check_python(path, folder, catalog)
-    else:
-        yield check_script(file, catalog)
 
 
 def check_script(file: str, catalog: Catalog | None = None) -> Checked:
@@ -76,11 +55,3 @@ def diagnostics(found: Iterable[Finding], file: str, lines: Sequence[str] = ()) 
 
 def failed(file: str, code: str, message: str) -> Checked:
     return Checked(file, [Diagnostic(file, "error", code, message)])
-
-
-def scripts_under(folder: Path) -> list[Path]:
-    scripts = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
-        scripts += [Path(parent, name) for name in files if name.endswith(".agent") and not name.startswith(".")]
-    return sorted(scripts)

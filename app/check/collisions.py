@@ -1,4 +1,4 @@
-"""Choices that a model is offered together, and cannot tell apart."""
+"""Tools that a model is offered together, and cannot tell apart."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from turnstep.agentscript.diagnostics import Position, quote
 from turnstep.app.check.findings import Finding
 from turnstep.app.check.wording import terms
+from turnstep.schemas.agent import Gate
 from turnstep.schemas.expressions import Comparison, Constant, Expression, Logical, Reference, Unary
 from turnstep.schemas.limits import ACTIONS_OFFERED
-from turnstep.schemas.tools import Gate
 
 _ALIKE = 0.75
 """The share of their terms that two descriptions have in common."""
@@ -17,7 +17,7 @@ _COMPARED = 2000
 
 
 @dataclass(frozen=True)
-class Choice:
+class ShownTool:
     name: str
     description: str
     at: Position | None = None
@@ -26,25 +26,25 @@ class Choice:
     """Where it leads, if that is all it does."""
 
 
-def check(choices: Sequence[Choice], where: str) -> Iterator[Finding]:
-    """One finding for each choice that reads like an earlier one."""
-    seen: list[tuple[Choice, frozenset[str]]] = []
-    for choice in choices:
-        ours = terms(choice.description[:_COMPARED])
+def check(shown: Sequence[ShownTool], where: str) -> Iterator[Finding]:
+    """One finding for each tool that reads like an earlier one."""
+    seen: list[tuple[ShownTool, frozenset[str]]] = []
+    for tool in shown:
+        ours = terms(tool.description[:_COMPARED])
         # No more than this are ever offered at once, and the bound keeps the check linear.
         for other, theirs in seen[-ACTIONS_OFFERED:]:
             shared = len(ours & theirs)
             alike = shared and shared >= _ALIKE * (len(ours) + len(theirs) - shared)
-            if alike and not (choice.topic and choice.topic == other.topic) and not _exclusive(choice, other):
-                kind = "topics" if choice.topic and other.topic else "tools"
-                pair = " and ".join(f"{quote(one.name)} ({quote(one.description, 120)})" for one in (other, choice))
+            if alike and not (tool.topic and tool.topic == other.topic) and not _exclusive(tool, other):
+                kind = "topics" if tool.topic and other.topic else "tools"
+                pair = " and ".join(f"{quote(one.name)} ({quote(one.description, 120)})" for one in (other, tool))
                 message = f"{where}, {pair} read too much alike for a model to choose; say when each one applies"
-                yield Finding(choice.at, f"similar-{kind}", message)
+                yield Finding(tool.at, f"similar-{kind}", message)
                 break
-        seen.append((choice, ours))
+        seen.append((tool, ours))
 
 
-def _exclusive(first: Choice, second: Choice) -> bool:
+def _exclusive(first: ShownTool, second: ShownTool) -> bool:
     """Whether their gates plainly cannot hold together, so that the model never sees both."""
     ours, theirs = ([fact for gate in one.gates for fact in _facts(gate.condition)][:16] for one in (first, second))
     return any(

@@ -2,12 +2,13 @@
 
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from turnstep.agentscript.diagnostics import Diagnostic
 from turnstep.app.check import bindings
-from turnstep.app.check.checker import Checked, check_path, diagnostics, failed, findings
+from turnstep.app.check.checker import Checked, diagnostics, failed, findings
 from turnstep.app.check.findings import RULES
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.config import Config
@@ -19,7 +20,7 @@ from turnstep.steps.config.references import ConfigError, import_reference
 
 
 @contextmanager
-def _own_imports() -> Iterator[None]:
+def own_imports() -> Iterator[None]:
     """Forget a project's modules once it is checked, since the next one may have others of the same names."""
     path, modules = list(sys.path), set(sys.modules)
     try:
@@ -33,9 +34,8 @@ def _own_imports() -> Iterator[None]:
         sys.path[:] = path
 
 
-@_own_imports()
-def check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Checked]:
-    """Check `paths` against a configuration's bindings and, if `whole`, its own agents and actions too."""
+def check_configuration(file: Path, *, whole: bool) -> tuple[Config, Catalog | None, list[Diagnostic]]:
+    """What can be read of a configuration, and its faults: if `whole`, those of its actions too."""
     config, catalog, results = Config(), None, []
     try:
         config = load_config(file)
@@ -50,19 +50,12 @@ def check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Chec
             results += failed(str(file), "configuration", message).diagnostics
     if catalog and whole:
         results += diagnostics(bindings.check(catalog), str(file))
-
-    checked = [Checked(str(file), results)] if whole or results else []
-    checked += [one for path in paths for one in check_path(path, catalog)]
-    if whole:
-        seen = {Path(one.file).absolute() for one in checked}
-        listed = (one for reference in config.agents for one in check_path(reference, catalog, config.folder))
-        checked += [one for one in listed if Path(one.file).absolute() not in seen]
-    return [one.without(config.check.disable) for one in checked]
+    return config, catalog, results
 
 
 def check_python(reference: str, folder: Path, catalog: Catalog | None) -> list[Checked]:
     """The agents and `@action` functions of a Python file, or the one that `module:attribute` names."""
-    with _own_imports():
+    with own_imports():
         return list(_declared_in(reference, folder, catalog))
 
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from turnstep.agentscript.diagnostics import quote
 from turnstep.app.check.findings import Finding
-from turnstep.schemas.agent import Agent, ConnectedAgent, Topic
+from turnstep.schemas.agent import Agent, ConnectedAgent, Delegate, SetVariables, Topic
 from turnstep.schemas.expressions import Reference
 from turnstep.schemas.frozen import Frozen
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Collect, If, Run, Set, Statement, Transition, walk
-from turnstep.schemas.tools import Delegate, SetVariables
 
 
 def check(agent: Agent) -> Iterator[Finding]:

@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from turnstep.app.check.flow import instructions_of
-from turnstep.app.check.offers import tools_of
-from turnstep.schemas.agent import Agent, Topic
+from turnstep.schemas.agent import Agent, Delegate, Topic, tools_of
 from turnstep.schemas.statements import Run, Statement, Transition, walk
-from turnstep.schemas.tools import Delegate
 
 
 def mermaid(agent: Agent) -> str:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from turnstep.agentscript.diagnostics import quote
 from turnstep.app.check import collisions, wording
-from turnstep.app.check.collisions import Choice
+from turnstep.app.check.collisions import ShownTool
 from turnstep.app.check.findings import Finding
-from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.agent import Action, Agent, Delegate, Tool, Topic, UseAction, tools_of
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.statements import Run, Transition
-from turnstep.schemas.tools import Delegate, Tool, UseAction
 
 Contracts = Callable[[str], Contract | None]
 
@@ -33,35 +32,29 @@ def check(agent: Agent, contracts: Contracts) -> Iterator[Finding]:
             "connected agent", connected.name, connected.description, connected.at, wording.TOPIC_SENTENCES
         )
     if agent.start is None:
-        choices = [Choice(topic.name, topic.description, topic.at, topic=topic.name) for topic in agent.topics]
-        yield from collisions.check(choices, "before the Agent Router")
-
-
-def tools_of(topic: Topic) -> list[Tool]:
-    if topic.tools is not None:
-        return topic.tools
-    return [Tool(at=action.at, name=action.name, does=UseAction(action=action.name)) for action in topic.actions]
+        topics = [ShownTool(topic.name, topic.description, topic.at, topic=topic.name) for topic in agent.topics]
+        yield from collisions.check(topics, "before the Agent Router")
 
 
 def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Iterator[Finding]:
     tools = tools_of(topic)
-    offers: dict[str, list[tuple[Tool, UseAction]]] = defaultdict(list)
+    uses: dict[str, list[tuple[Tool, UseAction]]] = defaultdict(list)
     for tool in tools:
         if isinstance(tool.does, UseAction):
-            offers[tool.does.action].append((tool, tool.does))
+            uses[tool.does.action].append((tool, tool.does))
     run = {statement.action for statement in topic.statements() if isinstance(statement, Run)}
     described = {}
     for action in topic.actions:
         contract = contracts(action.target)
         described[action.name] = action.description or (contract.description if contract else "")
         # No model ever reads about an action that is only `run`.
-        if action.name in offers:
-            yield from _action(action, offers[action.name], contract)
+        if action.name in uses:
+            yield from _action(action, uses[action.name], contract)
         elif action.name not in run and not topic.hosted:
             message = f"topic {quote(topic.name)} neither offers nor runs action {quote(action.name)}"
             yield Finding(action.at, "unused-action", f"{message}; add a tool under `reasoning.actions`, or remove it")
 
-    choices = []
+    shown = []
     for tool in tools:
         inherited, leads_to, limit = "", None, wording.ACTION_SENTENCES
         match tool.does:
@@ -76,21 +69,21 @@ def _topic(topic: Topic, places: Mapping[str, str], contracts: Contracts) -> Ite
             # "End the session" is all that there is to say of such a tool.
             self_evident = tool.does.kind in ("escalate", "end_session")
             yield from (finding for finding in found if not (self_evident and finding.code == "echo-description"))
-        choices.append(Choice(tool.name, tool.description or inherited, tool.at, tool.gates, leads_to))
-    yield from collisions.check(choices, f"in topic {quote(topic.name)}")
+        shown.append(ShownTool(tool.name, tool.description or inherited, tool.at, tool.gates, leads_to))
+    yield from collisions.check(shown, f"in topic {quote(topic.name)}")
 
 
-def _action(action: Action, offers: Sequence[tuple[Tool, UseAction]], contract: Contract | None) -> Iterator[Finding]:
+def _action(action: Action, uses: Sequence[tuple[Tool, UseAction]], contract: Contract | None) -> Iterator[Finding]:
     yield from wording.check_name("action", action.name, action.at)
-    overridden = all(tool.description for tool, _ in offers)
+    overridden = all(tool.description for tool, _ in uses)
     if not overridden and (action.description or not (contract and contract.description)):
         yield from wording.check_description(
             "action", action.name, action.description, action.at, wording.ACTION_SENTENCES
         )
 
     properties = ((contract and contract.parameters) or {}).get("properties", {})
-    asked = {name for _, use in offers for name in use.asked}
-    always_bound = set.intersection(*(set(use.bound) for _, use in offers))
+    asked = {name for _, use in uses for name in use.asked}
+    always_bound = set.intersection(*(set(use.bound) for _, use in uses))
     bare = [
         given
         for given in action.inputs or []

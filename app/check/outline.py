@@ -1,7 +1,6 @@
 """An agent's declarations, as its script writes them."""
 
-from turnstep.app.check.offers import tools_of
-from turnstep.schemas.agent import Agent
+from turnstep.schemas.agent import Agent, tools_of
 from turnstep.schemas.frozen import Json
 
 

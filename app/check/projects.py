@@ -1,12 +1,16 @@
-"""Which configuration each of the given paths is checked against."""
+"""Finding what to check, and which configuration each path is checked against."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from turnstep.app.check.checker import Checked, check_path, scripts_under
+from turnstep.app.check.checker import Checked, check_script, failed
+
+if TYPE_CHECKING:
+    from turnstep.steps.actions.catalog import Catalog
 
 _CONFIG = "turnstep.toml"
 
@@ -24,10 +28,49 @@ def check_all(paths: Sequence[str], config: Path | None) -> Iterator[Checked]:
         if file is None:
             yield from (one for path in project.paths for one in check_path(path))
         else:
-            # Reading a configuration brings in Temporal, which a check of scripts alone has no time for.
-            from turnstep.app.check.declared import check_project
+            yield from _check_project(file, project.paths, whole=project.whole)
 
-            yield from check_project(file, project.paths, whole=project.whole)
+
+def check_path(path: str, catalog: "Catalog | None" = None, folder: Path = Path()) -> Iterator[Checked]:
+    """Check a script, the scripts under a folder, a Python file or a `module:attribute`, relative to `folder`."""
+    found = folder / path
+    file = path if folder == Path() else os.path.relpath(found)
+    # Unlike Path's, these tests answer False for a name that is too long or cannot be read.
+    if os.path.isdir(found):  # noqa: PTH112
+        scripts = scripts_under(Path(file))
+        yield from (check_script(str(script), catalog) for script in scripts)
+        if not scripts:
+            yield failed(file, "unreadable", "there is no .agent file in this folder")
+    elif path.endswith(".py") or (":" in path and not path.endswith(".agent") and not os.path.exists(found)):  # noqa: PTH110
+        # Loading actions is slow, and a check of scripts alone has no time for it.
+        from turnstep.app.check.declared import check_python
+
+        yield from check_python(path, folder, catalog)
+    else:
+        yield check_script(file, catalog)
+
+
+def scripts_under(folder: Path) -> list[Path]:
+    scripts = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
+        scripts += [Path(parent, name) for name in files if name.endswith(".agent") and not name.startswith(".")]
+    return sorted(scripts)
+
+
+def _check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Checked]:
+    """Check `paths` against a configuration's bindings and, if `whole`, its own agents and actions too."""
+    from turnstep.app.check.declared import check_configuration, own_imports
+
+    with own_imports():
+        config, catalog, results = check_configuration(file, whole=whole)
+        checked = [Checked(str(file), results)] if whole or results else []
+        checked += [one for path in paths for one in check_path(path, catalog)]
+        if whole:
+            seen = {Path(one.file).absolute() for one in checked}
+            listed = (one for reference in config.agents for one in check_path(reference, catalog, config.folder))
+            checked += [one for one in listed if Path(one.file).absolute() not in seen]
+        return [one.without(config.check.disable) for one in checked]
 
 
 def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Project]:

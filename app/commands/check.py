@@ -70,8 +70,7 @@ def _codes(given: list[str]) -> set[str]:
 
 
 def _run(paths: list[str], config: Path | None, *, bindings: bool) -> list["Checked"]:
-    from turnstep.app.check.checker import check_path
-    from turnstep.app.check.projects import check_all
+    from turnstep.app.check.projects import check_all, check_path
 
     if paths and not bindings and not any(path.endswith(".toml") for path in paths):
         return [one for path in paths for one in check_path(path)]

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from turnstep.app.local import keeper
+from turnstep.app.local import supervisor
 from turnstep.app.local.errors import LocalStackError
 from turnstep.app.local.folder import POLL_SECONDS, cache_folder, lock, try_lock
 
@@ -61,7 +61,7 @@ class SharedServer:
             fcntl.flock(running, fcntl.LOCK_EX)
             arguments = [self._path("users.lock"), str(running.fileno()), *launch.command]
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, *arguments],
+                [sys.executable, "-I", "-S", supervisor.__file__, *arguments],
                 cwd=cache_folder(self.name),
                 env=launch.environment,
                 stdin=subprocess.DEVNULL,
@@ -82,12 +82,12 @@ class SharedServer:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _leave(self, users: BinaryIO) -> None:
-        """The keeper stops the server unasked. The last user waits for that, so that nothing outlives it."""
+        """The supervisor stops the server unasked. The last user waits for that, so that nothing outlives it."""
         with self._open("door") as door:
             await lock(door)
             last = try_lock(users)
             users.close()
-            deadline = time.monotonic() + 2 * keeper.GRACE_SECONDS
+            deadline = time.monotonic() + 2 * supervisor.GRACE_SECONDS
             while last and self._is_running() and time.monotonic() < deadline:  # noqa: ASYNC110 - another process
                 await asyncio.sleep(POLL_SECONDS)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnstep.app.specs.subject import Subject
 from turnstep.schemas.events import Event, Failure
 from turnstep.schemas.frozen import Json
 
@@ -40,3 +41,15 @@ class Case:
     unevaluated: list[str] = field(default_factory=list)
     """Agentforce's metrics and custom evaluations, which only its platform can score."""
     line: int | None = None
+
+
+def example_cases(subject: Subject) -> tuple[list[Case], list[str]]:
+    """A case for each example, and the examples that were left out because their tools need a state to be offered."""
+    tools: dict[str, list[str]] = {}
+    for tool in subject.tools:
+        for example in tool.definition.examples:
+            known = tools.setdefault(example, [])
+            if not (tool.gates or tool.definition.requires or tool.name in known):
+                known.append(tool.name)
+    cases = [Case(f"Example: {text}", [Exchange(text, tools=[names])]) for text, names in tools.items() if names]
+    return cases, [text for text, names in tools.items() if not names]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from temporalio.exceptions import ApplicationError
 
 from turnstep.app.specs.cases import Case
-from turnstep.app.specs.checks import calls_of
-from turnstep.app.specs.results import Check, Verdict
+from turnstep.app.specs.results import Check, Verdict, calls_of
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json

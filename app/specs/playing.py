@@ -10,10 +10,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from turnstep.app.specs.cases import Case, Exchange
-from turnstep.app.specs.checks import checks
 from turnstep.app.specs.judge import Judge
-from turnstep.app.specs.rehearsal import Rehearsal, Stubbing
-from turnstep.app.specs.results import CaseResult, Check, Run, Trial
+from turnstep.app.specs.plugin import SpecPlugin, Stubbing
+from turnstep.app.specs.results import CaseResult, Check, Run, Trial, checks
 from turnstep.app.specs.subject import Subject
 from turnstep.schemas.conversation import TurnResult
 from turnstep.workflows import ConversationClient, ConversationError
@@ -27,7 +26,7 @@ class Player:
 
     client: Client
     queue: str
-    rehearsal: Rehearsal
+    plugin: SpecPlugin
     version: int
     subject: Subject
     judge: Judge | None
@@ -55,7 +54,7 @@ class Player:
         conversation = ConversationClient(
             self.client,
             conversation_id,
-            agent=self.rehearsal.names[self.version],
+            agent=self.plugin.names[self.version],
             task_queue=self.queue,
             # Of two versions, one may lack a variable or a topic.
             variables={name: value for name, value in case.variables.items() if name in program.variables},
@@ -66,7 +65,7 @@ class Player:
         found: list[Check] = []
         try:
             for exchange in case.exchanges:
-                self.rehearsal.stubbings[conversation_id] = Stubbing(self.subject, exchange.stubs)
+                self.plugin.stubbings[conversation_id] = Stubbing(self.subject, exchange.stubs)
                 turns.append(await conversation.send(exchange.utterance))
                 found += await self._checks(exchange, case, turns)
                 if any(check.verdict in ("failed", "error") for check in found):

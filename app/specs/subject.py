@@ -8,16 +8,15 @@ from turnstep import agentscript
 from turnstep.agentscript.loading import parse_file
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
-from turnstep.schemas.agent import Action, Agent
+from turnstep.schemas.agent import Action, Agent, SetVariables, actions_of
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.config import AgentSettings, Config
-from turnstep.schemas.tools import SetVariables
 from turnstep.schemas.value_types import SCALARS
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.config.file import DEFAULT_FILE, load_config
 from turnstep.steps.config.settings import read_settings
 from turnstep.worker import read_agent
-from turnstep.workflows.turn.program import Program, ReadyTool
+from turnstep.workflows.turn.program import CompiledTool, Program
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class Subject:
 
     @property
     def actions(self) -> list[Action]:
-        return _actions(self.agent)
+        return actions_of(self.agent)
 
     @property
-    def offers(self) -> list[ReadyTool]:
-        return [offer for ready in self.program.topics.values() for offer in ready.offers]
+    def tools(self) -> list[CompiledTool]:
+        return [tool for topic in self.program.topics.values() for tool in topic.tools]
 
 
 def versions(agents: list[tuple[str, Agent]], config: Config) -> list[Subject]:
@@ -50,13 +49,9 @@ def versions(agents: list[tuple[str, Agent]], config: Config) -> list[Subject]:
         if agent is not first:
             kept = {topic.name: settings.topics[topic.name] for topic in agent.topics if topic.name in settings.topics}
             settings = settings.model_copy(update={"topics": kept})
-        contracts = {each.target: found for each in _actions(agent) if (found := catalog.contract(each.target))}
+        contracts = {each.target: found for each in actions_of(agent) if (found := catalog.contract(each.target))}
         subjects.append(Subject(source, Program(Bundle(agent=agent, contracts=contracts, settings=settings))))
     return subjects
-
-
-def _actions(agent: Agent) -> list[Action]:
-    return [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
 
 
 def configuration(*folders: Path) -> Config:
@@ -117,22 +112,22 @@ class Names:
         for action in subject.actions:
             self.wrappers.setdefault(action.name, [])
             self._add_outputs(action.name, action)
-        for offer in subject.offers:
-            self.parameters.setdefault(offer.tool.name, {}).update(_parameters(offer, program))
-            if offer.action:
-                self.wrappers[offer.action.name].append(offer.tool.name)
-                self._add_outputs(offer.tool.name, offer.action)
+        for tool in subject.tools:
+            self.parameters.setdefault(tool.name, {}).update(_parameters(tool, program))
+            if tool.action:
+                self.wrappers[tool.action.name].append(tool.name)
+                self._add_outputs(tool.name, tool.action)
 
     def _add_outputs(self, name: str, action: Action) -> None:
         self.outputs.setdefault(name, {}).update({output.name: output.type for output in action.outputs})
 
 
-def _parameters(offer: ReadyTool, program: Program) -> Iterator[tuple[str, str]]:
-    if isinstance(offer.tool.does, SetVariables):
-        yield from ((name, program.variables[name].type) for name in offer.tool.does.asked)
-    elif offer.action and offer.action.inputs is not None:
-        yield from ((each.name, each.type) for each in offer.action.inputs)
-    elif offer.action and (contract := program.bundle.contracts.get(offer.action.target)):
+def _parameters(tool: CompiledTool, program: Program) -> Iterator[tuple[str, str]]:
+    if isinstance(tool.does, SetVariables):
+        yield from ((name, program.variables[name].type) for name in tool.does.asked)
+    elif tool.action and tool.action.inputs is not None:
+        yield from ((each.name, each.type) for each in tool.action.inputs)
+    elif tool.action and (contract := program.bundle.contracts.get(tool.action.target)):
         for name, schema in (contract.parameters or {}).get("properties", {}).items():
             declared = str(schema.get("type")) if isinstance(schema, dict) else ANY
             yield name, declared if declared in SCALARS else ANY

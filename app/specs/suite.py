@@ -8,13 +8,12 @@ from rich.console import Console
 
 from turnstep.app.connection import Connection, hosting
 from turnstep.app.running import CommandError
-from turnstep.app.specs.cases import Case
+from turnstep.app.specs.cases import Case, example_cases
 from turnstep.app.specs.document import read_document
-from turnstep.app.specs.examples import example_cases
 from turnstep.app.specs.judge import Judge
 from turnstep.app.specs.playing import Player
+from turnstep.app.specs.plugin import SpecPlugin
 from turnstep.app.specs.reading import check_heading, read_cases
-from turnstep.app.specs.rehearsal import Rehearsal
 from turnstep.app.specs.results import Run
 from turnstep.app.specs.subject import Names, Subject, configuration, find_agent, versions
 from turnstep.app.specs.view import progress
@@ -67,17 +66,17 @@ async def play_suite(
     suite: Suite, console: Console, *, repeat: int, jobs: int, live: bool, judged: bool, judge_model: str | None
 ) -> tuple[list[Run], Connection]:
     """Play every case on each version, on a worker and a queue of this run's own."""
-    rehearsal = Rehearsal(suite.subjects, suite.config, live=live)
+    plugin = SpecPlugin(suite.subjects, suite.config, live=live)
     queue = f"turnstep-test-{uuid.uuid4().hex[:12]}"
     runs = []
-    async with hosting(rehearsal, queue) as connection:
+    async with hosting(plugin, queue) as connection:
         actions = "Actions are live." if live else "Actions are simulated."
         console.print(plain(f"{suite.name} · model {connection.settings.model}. {actions}"), soft_wrap=True)
         selector = Selector(connection.settings.model_copy(update={"cache_url": None}))
         judge = Judge(selector, judge_model) if judged else None
         try:
             for version, subject in enumerate(suite.subjects):
-                player = Player(connection.client, queue, rehearsal, version, subject, judge)
+                player = Player(connection.client, queue, plugin, version, subject, judge)
                 with progress(console, subject.source, len(suite.cases) * repeat) as tell:
                     runs.append(await player.play(suite.cases, repeat, jobs, tell))
         finally:

@@ -39,7 +39,7 @@ def progress(console: Console, source: str, total: int) -> Iterator[Callable[[Ca
 def failures(run: Run, link: Callable[[str], str | None]) -> Iterator[Text]:
     """Each case that went wrong, with the trace of the first trial that did."""
     for result in run.results:
-        if not (trial := result.setback):
+        if not (trial := result.first_bad_trial):
             continue
         place = f" (line {result.case.line})" if result.case.line else ""
         yield Text.assemble("\n", (trial.verdict.upper(), "bold red"), " ", _name(result.case), place)

@@ -7,19 +7,14 @@ from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from turnstep.schemas import bindings as kinds
-from turnstep.schemas.bindings import Binding, Terms
+from turnstep.schemas.bindings import Binding, PythonBinding
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import Config
 from turnstep.schemas.selection import USER_INTERACTOR, CustomAction
 from turnstep.steps.actions.declare import declared_terms
-from turnstep.steps.actions.kinds.http import HttpRunner
-from turnstep.steps.actions.kinds.mcp import McpServer
-from turnstep.steps.actions.kinds.python import PythonRunner
-from turnstep.steps.actions.kinds.temporal import ActivityRunner, WorkflowRunner
 from turnstep.steps.actions.outputs import check_fields
-from turnstep.steps.actions.runner import Runner, Select
-from turnstep.steps.config.references import Place, import_reference
+from turnstep.steps.actions.runner import Context, Module, Runner, Select, plan_of, runner_type
+from turnstep.steps.config.references import Place, Variables, import_reference
 
 Modules = Mapping[str, Sequence[Callable[..., Any]]]
 
@@ -29,7 +24,7 @@ class Entry:
     """A binding's name, and what runs for it. An action of a module is named `module_id.action_id`."""
 
     name: str
-    runner: Runner
+    runner: Runner[Any]
     module_id: str | None = None
 
     @property
@@ -49,11 +44,11 @@ class Catalog:
         select: Select | None = None,
     ) -> None:
         self.entries: dict[str, Entry] = {}
-        self.servers: dict[str, McpServer] = {}
-        self._connected: set[str] = set()
+        self.runners: list[Runner[Any]] = []
+        """One for each binding that was declared."""
+        self.context = Context(config.folder, Variables(), select)
+        self._modules: dict[str, Module] = {}
         self._contracts: dict[str, Contract] = {}
-        self._folder = config.folder
-        self._select = select
         in_file, in_python = Place(config.file), Place(None)
         for module_id, references in config.modules.items():
             place = in_file / "modules" / module_id
@@ -66,8 +61,8 @@ class Catalog:
 
     @property
     def names(self) -> list[str]:
-        """Every binding's name. An MCP server that is not connected stands for its tools."""
-        return [*self.entries, *(name for name in self.servers if name not in self._connected | self.entries.keys())]
+        """Every binding's name. A module that is not connected stands for its actions."""
+        return [*self.entries, *(name for name, module in self._modules.items() if module.actions is None)]
 
     def find(self, target: str, module_id: str | None = None) -> Entry | None:
         """Look a target up whole, then without its scheme, then as an action id that only one module has."""
@@ -79,13 +74,12 @@ class Catalog:
         return matches[0] if len(matches) == 1 else None
 
     def may_bind(self, target: str) -> bool:
-        """Whether a target is bound, or could be a tool of an MCP server that is not connected."""
-        bare = target.partition("://")[2] or target
-        module_id, _, tool = bare.rpartition(".")
+        """Whether a target is bound, or could be an action of a module that is not connected."""
+        module_id, _, action_id = (target.partition("://")[2] or target).rpartition(".")
         return self.find(target) is not None or any(
-            module_id in ("", name) and (server.binding.only is None or tool in server.binding.only)
-            for name, server in self.servers.items()
-            if name not in self._connected and not server.binding.tool
+            module_id in ("", name) and (module.only is None or action_id in module.only)
+            for name, module in self._modules.items()
+            if module.actions is None
         )
 
     def suggestion(self, target: str) -> str:
@@ -113,7 +107,7 @@ class Catalog:
             examples=terms.examples,
             requires=self._requirements(entry),
             confirm=terms.confirm,
-            plan=entry.runner.plan,
+            plan=plan_of(entry.runner),
         )
 
     def offered(self) -> list[CustomAction]:
@@ -132,20 +126,17 @@ class Catalog:
             if entry.module_id
         ]
 
-    def add_tools(self, tools: Mapping[str, Mapping[str, Runner]]) -> None:
-        """Take in what the MCP servers, by binding name, turned out to have."""
-        for name, runners in tools.items():
-            if name in self._connected:
-                self.entries = {key: entry for key, entry in self.entries.items() if entry.module_id != name}
-            for tool, runner in runners.items():
-                alone = self.servers[name].binding.tool
-                self._add(Entry(name, runner) if alone else Entry(f"{name}.{tool}", runner, name))
-            self._connected.add(name)
+    def refresh(self) -> None:
+        """Take in what the runners found when they connected."""
+        self.entries = {name: entry for name, entry in self.entries.items() if entry.module_id not in self._modules}
+        for module_id, module in self._modules.items():
+            for action_id, runner in (module.actions or {}).items():
+                self._add(Entry(f"{module_id}.{action_id}", runner, module_id))
         self._contracts.clear()
         self._check_order()
 
     def _functions(self, reference: str, place: Place) -> Iterator[Callable[..., Any]]:
-        found = import_reference(reference, self._folder, place)
+        found = import_reference(reference, self.context.folder, place)
         if inspect.isroutine(found):
             yield found
             return
@@ -160,50 +151,30 @@ class Catalog:
         if module_id in ("", USER_INTERACTOR):
             raise place.error("this module id is reserved; choose another")
         for function in dict.fromkeys(functions):
-            runner = PythonRunner(function, Terms(), place)
+            runner = self._runner(PythonBinding.model_construct(function=function), place)
             name = f"{module_id}.{function.__name__}"
             if name in self.entries:
                 raise place.error(f'two actions are called "{function.__name__}"; rename one')
             self._add(Entry(name, runner, module_id))
 
     def _add_binding(self, name: str, binding: Binding, place: Place) -> None:
-        runner: Runner
-        match binding:
-            case kinds.PythonBinding(function=function):
-                found = (
-                    import_reference(function, self._folder, place / "function")
-                    if isinstance(function, str)
-                    else function
-                )
-                runner = PythonRunner(found, binding, place)
-            case kinds.HttpBinding():
-                runner = HttpRunner(binding, place)
-            case kinds.WorkflowBinding():
-                runner = WorkflowRunner(binding, place)
-            case kinds.ActivityBinding():
-                runner = ActivityRunner(binding, place)
-            case kinds.PromptBinding():
-                from turnstep.steps.actions.kinds.prompt import PromptRunner
+        if not isinstance(binding, Binding):
+            raise place.error(f"is a {type(binding).__name__}, not a binding such as HttpBinding or PythonBinding")
+        runner = self._runner(binding, place)
+        if runner.module is None:
+            # Under the name of a module's action, a binding takes its place there.
+            self._add(Entry(name, runner, self.entries[name].module_id if name in self.entries else None))
+        elif name == USER_INTERACTOR or any(entry.module_id == name for entry in self.entries.values()):
+            raise place.error("its tools become a module of this name, and there is one already")
+        else:
+            self._modules[name] = runner.module
 
-                runner = PromptRunner(binding, place, self._select)
-            case kinds.McpBinding():
-                self._add_server(name, McpServer(binding, place, self._folder))
-                return
-            case _:
-                raise place.error(f"is a {type(binding).__name__}, not a binding such as HttpBinding or PythonBinding")
-        # Under the name of a module's action, a binding takes its place there.
-        self._add(Entry(name, runner, self.entries[name].module_id if name in self.entries else None))
-
-    def _add_server(self, name: str, server: McpServer) -> None:
-        binding = server.binding
-        if not binding.tool and (name == USER_INTERACTOR or any(e.module_id == name for e in self.entries.values())):
-            raise server.place.error("its tools become a module of this name, and there is one already")
-        self.servers[name] = server
-        check_fields(binding.outputs, server.place / "outputs")
-        for tool, terms in binding.tools.items():
-            check_fields(terms.outputs, server.place / "tools" / tool / "outputs")
-        if binding.tool:
-            self._add(Entry(name, Runner(server.stated_terms(binding.tool), server.place)))
+    def _runner(self, binding: Binding, place: Place) -> Runner[Any]:
+        kind = runner_type(binding.kind, place / "kind")
+        if not isinstance(binding, kind.binding_type):
+            raise place.error(f"is a {type(binding).__name__}, but its kind takes a {kind.binding_type.__name__}")
+        self.runners.append(runner := kind(binding, place, self.context))
+        return runner
 
     def _add(self, entry: Entry) -> None:
         check_fields(entry.runner.terms.outputs, entry.runner.place / "outputs")

@@ -1,10 +1,11 @@
-"""`@action`."""
+"""`@action`, and the ways in which an attempt at an action can fail."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from turnstep.schemas.bindings import OutputField, Terms
+from turnstep.schemas.bindings import YEAR, OutputField, Terms
+from turnstep.schemas.events import Failure, FailureKind
 from turnstep.schemas.frozen import Json
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,3 +59,41 @@ def declared_terms(candidate: object) -> Terms | None:
     """What `@action` was given, or None for anything that is not an action."""
     terms = getattr(candidate, _MARK, None) if callable(candidate) else None
     return terms if isinstance(terms, Terms) else None
+
+
+class ActionFailed(Exception):
+    """Raise this in an action to tell the model what to do next. Only `retry_later` is tried again.
+
+    Args:
+        kind: `ask_user`, `retry_later` or `escalate`.
+        message: What the model is told.
+        retry_after: The seconds to leave before another attempt.
+        outcome_unknown: The action may have taken effect, so it is not offered again.
+    """
+
+    def __init__(
+        self, kind: FailureKind, message: str, *, retry_after: float | None = None, outcome_unknown: bool = False
+    ) -> None:
+        super().__init__(message)
+        message = message.encode(errors="replace").decode()  # a server's JSON can hold half a character
+        # An action whose outcome is unknown is withheld, so nothing but a person can help.
+        self.failure = Failure(
+            kind="escalate" if outcome_unknown else kind, message=message, outcome_unknown=outcome_unknown
+        )
+        self.retry_after = None if retry_after is None else min(YEAR, retry_after)
+
+
+class Unanswered(Exception):
+    """Raise this when the request may have arrived, and nothing says what came of it. `cause` is only logged."""
+
+    def __init__(self, cause: str, retry_after: float | None = None) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class UnusableResult(Exception):
+    """The action ran, and what it returned cannot be passed on. The text is for the model, so it quotes no value."""
+
+
+class Outdated(Exception):
+    """An attempt assumed a plan that its binding no longer has."""

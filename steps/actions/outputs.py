@@ -18,7 +18,7 @@ from turnstep.schemas.bindings import OutputField, OutputFields
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.value_types import item_type
-from turnstep.steps.actions.failures import UnusableResult
+from turnstep.steps.actions.declare import UnusableResult
 from turnstep.steps.config.references import Place
 
 logger = logging.getLogger(__name__)

@@ -6,24 +6,25 @@ import json
 import logging
 import traceback
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from turnstep.schemas.bindings import Binding, Terms
+from turnstep.schemas.bindings import Binding
 from turnstep.schemas.calls import (
     ATTEMPT,
+    ATTEMPT_FAILED,
     PLAN,
     READ_RESULT,
-    SETBACK,
     Attempt,
+    AttemptFailure,
     Call,
     Contract,
     Delivery,
     Outcome,
-    Setback,
     compact,
 )
 from turnstep.schemas.config import Config
@@ -31,34 +32,33 @@ from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
 from turnstep.steps.actions.catalog import Catalog, Modules
-from turnstep.steps.actions.failures import ActionFailed, Outdated, Unanswered, UnusableResult
+from turnstep.steps.actions.declare import ActionFailed, Outdated, Unanswered, UnusableResult
 from turnstep.steps.actions.kinds.temporal import payload_of
 from turnstep.steps.actions.outputs import read_result
-from turnstep.steps.actions.runner import Runner, Select
+from turnstep.steps.actions.runner import Context, Runner, Select, plan_of
 from turnstep.steps.config.references import Place, Variables
-from turnstep.steps.hosting.heartbeat import heartbeating
+from turnstep.steps.hosting.health import heartbeating
 from turnstep.steps.json_schema.schema import InvalidParameters, InvalidSchema, check, compiled
 from turnstep.steps.telemetry.observers import observe_attempt
 
 logger = logging.getLogger(__name__)
 
 
-class Simulation(Runner):
+class Simulation(Runner[Binding]):
     """Answers for targets that have no binding."""
 
-    kind = "simulated"
-
-    def __init__(self, simulate: Callable[[Call], Any]) -> None:
-        super().__init__(Terms(attempts=1, timeout=120, repeatable=True), Place(None, "the simulation"))
+    def __init__(self, simulate: Callable[[Call], Any], parameters: Json | None = None) -> None:
+        binding = Binding(kind="simulated", parameters=parameters, timeout=120, repeatable=True)
+        super().__init__(binding, Place(None, "the simulation"), Context(Path(), Variables()))
         self._simulate = simulate
 
-    async def run(self, attempt: Attempt) -> Any:
-        answer = self._simulate(attempt.call)
+    async def run(self, call: Call, attempt: int) -> Any:
+        answer = self._simulate(call)
         return await answer if inspect.isawaitable(answer) else answer
 
 
 class Registry:
-    """Raises `ConfigError` when built, or, for what only an MCP server can tell, when entered.
+    """Raises `ConfigError` when built, or, for what only a connection can tell, when entered.
 
     Several workers of one process may be inside it at once. The last to leave closes its connections.
     """
@@ -75,11 +75,9 @@ class Registry:
         self.catalog = Catalog(config, modules=modules, bindings=bindings, select=select)
         self.activities: list[Callable[..., Any]] = [self._plan, self._attempt, self._read_result]
         self._simulation = Simulation(simulate) if simulate else None
-        self._variables = Variables()
-        for entry in self.catalog.entries.values():
-            entry.runner.prepare(self._variables)
-        for server in self.catalog.servers.values():
-            server.prepare(self._variables)
+        self._variables = self.catalog.context.variables
+        for runner in self.catalog.runners:
+            runner.prepare()
         self._offered = self._checked_offer()
         self._workers = 0
         self._entering = asyncio.Lock()
@@ -93,9 +91,11 @@ class Registry:
 
     async def __aenter__(self) -> Self:
         async with self._entering:
-            if not self._workers and self.catalog.servers:
+            if not self._workers:
                 try:
-                    self.catalog.add_tools({name: await each.connect() for name, each in self.catalog.servers.items()})
+                    for runner in self.catalog.runners:
+                        await runner.connect()
+                    self.catalog.refresh()
                     self._offered = self._checked_offer()
                 except BaseException:
                     await self._close()
@@ -119,9 +119,7 @@ class Registry:
         return self.catalog.offered()
 
     async def _close(self) -> None:
-        for entry in self.catalog.entries.values():
-            await entry.runner.close()
-        await asyncio.gather(*(server.close() for server in self.catalog.servers.values()))
+        await asyncio.gather(*(runner.close() for runner in self.catalog.runners))
 
     @activity.defn(name=PLAN)
     async def _plan(self, request: Json) -> Json:
@@ -136,7 +134,7 @@ class Registry:
             "binding": entry.name if entry and entry.name != call.target else None,
             "parameters": None if parameters == call.parameters else parameters,
         }
-        return compact(runner.plan.model_copy(update=particulars))
+        return compact(plan_of(runner).model_copy(update=particulars))
 
     @activity.defn(name=ATTEMPT)
     async def _attempt(self, request: Json) -> Json:
@@ -144,13 +142,13 @@ class Registry:
         repeatable = False
         try:
             runner = self._runner(attempt.call)
-            repeatable = runner.plan.repeatable
+            repeatable = bool(runner.terms.repeatable)
             if attempt.assumed:
-                if attempt.assumed != runner.plan:
+                if attempt.assumed != plan_of(runner):
                     raise Outdated
                 call = attempt.call.model_copy(update={"parameters": _checked(attempt.call, runner), "inputs": None})
                 attempt = Attempt(call=call, number=attempt.number)
-            return compact(await observe_attempt(runner.kind, attempt, execute(runner, attempt)))
+            return compact(await observe_attempt(runner.binding.kind, attempt, execute(runner, attempt)))
         except (Exception, SystemExit) as error:  # `sys.exit` in an action must not stop the worker
             raise self._report(error, attempt.call, repeatable=repeatable) from None
 
@@ -166,7 +164,7 @@ class Registry:
         except UnusableResult as error:
             raise self._report(error, call, repeatable=plan.repeatable) from None
 
-    def _runner(self, call: Call) -> Runner:
+    def _runner(self, call: Call) -> Runner[Any]:
         if entry := self.catalog.find(call.target):
             return entry.runner
         if self._simulation:
@@ -178,37 +176,39 @@ class Registry:
         match error:
             case ActionFailed(failure=failure):
                 message = self._variables.redact(failure.message)
-                setback = Setback.stated(failure.model_copy(update={"message": message}), error.retry_after)
+                failed = AttemptFailure.stated(failure.model_copy(update={"message": message}), error.retry_after)
             case InvalidParameters():
                 return self._report(ActionFailed("ask_user", f"Invalid inputs: {error}"), call, repeatable=repeatable)
             case Outdated():
                 changed = Failure(kind="retry_later", message=f"The binding of {call.action_id} has changed.")
-                return _failure(Setback(failure=changed, outdated=True), f"{call.action_id}: to be planned again")
+                return _failure(
+                    AttemptFailure(failure=changed, outdated=True), f"{call.action_id}: to be planned again"
+                )
             case Unanswered(retry_after=wait):
-                setback = Setback.silence(call.action_id, wait)
+                failed = AttemptFailure.silence(call.action_id, wait)
             case TimeoutError():
-                setback = Setback.silence(call.action_id)
+                failed = AttemptFailure.silence(call.action_id)
             case UnusableResult():
-                setback = Setback.unusable(call.action_id, str(error), repeatable=repeatable)
+                failed = AttemptFailure.unusable(call.action_id, str(error), repeatable=repeatable)
             case _:
-                setback = Setback.fault(call.action_id, retry=True)
-        kind = "no answer" if setback.unanswered else setback.failure.kind
+                failed = AttemptFailure.fault(call.action_id, retry=True)
+        kind = "no answer" if failed.unanswered else failed.failure.kind
         if isinstance(error, ActionFailed | Unanswered | TimeoutError | UnusableResult):
             level = logging.INFO if kind == "ask_user" else logging.WARNING
             detail = " ".join(repr(part) for part in (error, error.__cause__) if part)
         else:
             level, detail = logging.ERROR, "".join(traceback.format_exception(error))
         logger.log(level, "%s failed (%s; key %s): %s", call.target, kind, call.key, self._variables.redact(detail))
-        return _failure(setback, f"{call.action_id}: {kind}")
+        return _failure(failed, f"{call.action_id}: {kind}")
 
 
-def _failure(setback: Setback, message: str) -> ApplicationError:
+def _failure(failed: AttemptFailure, message: str) -> ApplicationError:
     """The details pass through a payload codec and the message does not, so the message holds no one's data."""
     category = ApplicationErrorCategory.BENIGN
-    return ApplicationError(message, compact(setback), type=SETBACK, non_retryable=True, category=category)
+    return ApplicationError(message, compact(failed), type=ATTEMPT_FAILED, non_retryable=True, category=category)
 
 
-def _checked(call: Call, runner: Runner) -> Json:
+def _checked(call: Call, runner: Runner[Any]) -> Json:
     """A call's parameters with their defaults, once they are known to suit both the caller and the binding."""
     parameters = call.parameters
     for schema in (call.inputs, runner.terms.parameters):
@@ -217,10 +217,10 @@ def _checked(call: Call, runner: Runner) -> Json:
     return parameters
 
 
-async def execute(runner: Runner, attempt: Attempt) -> Outcome:
+async def execute(runner: Runner[Any], attempt: Attempt) -> Outcome:
     """One attempt, from the inputs to the outputs that are kept."""
     async with heartbeating(), asyncio.timeout(runner.terms.timeout):
-        raw = await runner.run(attempt)
+        raw = await runner.run(attempt.call, attempt.number)
     result = read_result(raw, runner.terms.outputs, attempt.call.outputs)
     return Outcome(result=result, simulated=isinstance(runner, Simulation))
 

@@ -3,22 +3,20 @@
 import tomllib
 from functools import reduce
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from turnstep.schemas.bindings import Binding, OutputField
 from turnstep.schemas.config import AgentSettings, CheckSettings, Config
+from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
+from turnstep.steps.actions.runner import runner_type
 from turnstep.steps.config.references import ConfigError, Place
 
+M = TypeVar("M", bound=BaseModel)
+
 DEFAULT_FILE = Path("turnstep.toml")
-
-
-KINDS: dict[str, type[BaseModel]] = {
-    model.model_fields["kind"].default: model for model in get_args(get_args(Binding)[0])
-}
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -37,30 +35,42 @@ def load_config(path: Path | None = None) -> Config:
         raise place.error(f"is not valid TOML: {error}") from None
     if "file" in tables:
         raise (place / "file").error("unknown key")
+    faults: list[ConfigError] = []
+    if isinstance(bindings := tables.get("bindings"), dict):
+        tables["bindings"] = {}
+        for name, table in bindings.items():
+            try:
+                tables["bindings"][name] = _binding(table, place / "bindings" / name)
+            except ConfigError as error:
+                faults.append(error)
     try:
-        return Config.model_validate({**tables, "file": path.absolute()})
+        config = _checked(Config, {**tables, "file": path.absolute()}, place, CheckSettings)
+    except ConfigError as error:
+        faults.append(error)
+    if faults:
+        raise ConfigError("\n".join(map(str, faults)))
+    return config
+
+
+def _binding(table: object, place: Place) -> Binding:
+    if not isinstance(table, dict):
+        raise place.error("must be a table")
+    return _checked(runner_type(table.get("kind"), place / "kind").binding_type, table, place, OutputField)
+
+
+def _checked(model: type[M], table: Json, place: Place, inner: type[BaseModel]) -> M:
+    """Every fault of a table, a line each. An unknown key may be a slip for one of the tables inside it, too."""
+    try:
+        return model.model_validate(table)
     except ValidationError as error:
-        raise ConfigError("\n".join(str(_explain(place, fault)) for fault in error.errors())) from None
-
-
-def _explain(place: Place, fault: ErrorDetails) -> ConfigError:
-    keys = list(fault["loc"])
-    # Pydantic puts a binding's kind in the path, where the file has no such key.
-    kind = KINDS[str(keys.pop(2))] if keys[0] == "bindings" and len(keys) > 2 else None
-    place = reduce(Place.__truediv__, keys, place)
-    match fault["type"]:
-        case "extra_forbidden":
-            tables: list[type[BaseModel]] = (
-                [AgentSettings, OutputField, kind] if kind else [AgentSettings, CheckSettings, Config]
-            )
-            known = {key for table in tables for key in table.model_fields} - {"file", keys[-1]}
-            return place.error(f"unknown key{suggestion(str(keys[-1]), known)}")
-        case "union_tag_invalid":
-            return (place / "kind").error(f'unknown kind "{fault["ctx"]["tag"]}"; use one of {", ".join(KINDS)}')
-        case "union_tag_not_found":
-            hint = 'a name with a dot needs quotes, as in [bindings."a.b"]'
-            return (place / "kind").error(f"missing; use one of {', '.join(KINDS)} ({hint})")
-        case "missing":
-            return place.error("missing")
-        case _:
-            return place.error(fault["msg"].removeprefix("Value error, "))
+        lines = []
+        for fault in error.errors():
+            cause = "missing" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+            if fault["type"] == "extra_forbidden":
+                key, known = (
+                    str(fault["loc"][-1]),
+                    {*model.model_fields, *inner.model_fields, *AgentSettings.model_fields},
+                )
+                cause = f"unknown key{suggestion(key, known - {'file', key})}"
+            lines.append(str(reduce(Place.__truediv__, fault["loc"], place).error(cause)))
+        raise ConfigError("\n".join(lines)) from None

@@ -7,7 +7,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from turnstep.schemas import limits
-from turnstep.schemas.agent import Agent
+from turnstep.schemas.agent import Agent, actions_of
 from turnstep.schemas.bundle import LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
@@ -75,8 +75,7 @@ class Agents:
 
 
 def _targets(agent: Agent) -> list[str]:
-    actions = [*(action for topic in agent.topics for action in topic.actions), *agent.connected]
-    return list(dict.fromkeys(action.target for action in actions))
+    return list(dict.fromkeys(action.target for action in actions_of(agent)))
 
 
 def refuse_hosted(agent: Agent) -> None:

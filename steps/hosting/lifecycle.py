@@ -1,4 +1,4 @@
-"""A worker's life: wait for Temporal, serve until told to stop, then drain."""
+"""A worker's life: check its settings, wait for Temporal, serve until told to stop, then drain."""
 
 import asyncio
 import gc
@@ -12,6 +12,7 @@ from typing import Literal
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
@@ -29,21 +30,49 @@ _REFUSALS = {
     RPCStatusCode.PERMISSION_DENIED: "TEMPORAL_NAMESPACE and TEMPORAL_API_KEY",
     RPCStatusCode.UNAUTHENTICATED: "TEMPORAL_API_KEY",
 }
-# The SDK reports every failure to connect as a RuntimeError. These are the ones that no wait can mend.
-_HOPELESS = re.compile(
-    r"Unauthenticated|PermissionDenied|Invalid ?(URI|Certificate|config)|CertificateParse|PrivateKey"
-)
-# The SDK's words when Temporal goes away between a connection and the first poll.
+# The SDK gives these failures no type or code, so tests pin its words.
+# Failures to connect that no wait can mend:
+_HOPELESS = re.compile(r"Unauthenticated|PermissionDenied|Invalid ?(URI|Certificate)|CertificateParse|PrivateKey")
+# Temporal going away between a connection and the first poll:
 _LOST_AT_START = "Worker validation failed"
 
 Connect = Callable[[], Awaitable[Client]]
+
+
+def check_settings(settings: Settings) -> None:
+    """A worker never falls back on a local server or model.
+
+    Name all that is missing at once, since each try may cost a deployment.
+    """
+    needed = {
+        "TEMPORAL_ADDRESS": temporal_connection().get("target_host"),
+        "TURNSTEP_MODEL": settings.model,
+        "OPENAI_API_KEY (or OPENAI_BASE_URL)": settings.api_key or settings.base_url,
+    }
+    if missing := [name for name, value in needed.items() if not value]:
+        raise ConfigError(f"set {' and '.join(missing)}; `turnstep dev` prints the settings for a local stack")
+    if settings.role != "all" and settings.selection_task_queue in (None, settings.task_queue):
+        raise ConfigError(
+            f"TURNSTEP_ROLE={settings.role} needs a TURNSTEP_SELECTION_TASK_QUEUE other than TURNSTEP_TASK_QUEUE"
+        )
+
+
+def temporal_connection() -> ClientConnectConfig:
+    """What `TEMPORAL_ADDRESS`, its siblings and the chosen profile say."""
+    try:
+        connection = ClientConfig.load_client_connect_config()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise ConfigError(f"the TEMPORAL_* settings cannot be used: {error}") from None
+    if key := connection.get("api_key"):
+        connection["api_key"] = key.strip()  # A secret that was made from a file often ends in a newline.
+    return connection
 
 
 async def run(settings: Settings, connect: Connect, when_ready: Callable[[], None]) -> None:
     """Return once a signal has come and the drain is over."""
     forward_core_logs()
     process = _Process(settings, when_ready)
-    async with answering_probes(settings.health_host, settings.health_port, process.obstacle):
+    async with answering_probes(settings.health_host, settings.health_port, process.why_not_ready):
         await process.live(connect)
     logger.info("Stopped")
 
@@ -69,7 +98,7 @@ class _Process:
                 logger.warning("Waiting for Temporal: %s", error)
                 self._workers = []
 
-    async def obstacle(self) -> str | None:
+    async def why_not_ready(self) -> str | None:
         if self._stopping.is_set():
             return "draining"
         if not self._workers:

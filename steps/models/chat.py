@@ -3,20 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models import reading
-from turnstep.steps.models.native import replayed
-from turnstep.steps.models.question import (
-    Answer,
-    ModelCalled,
-    ModelSaid,
-    Question,
-    Send,
-    UserSaid,
-    call_id,
-    given,
-    text_of,
-)
+from turnstep.steps.models.api import ApiModel, as_function, call_id, given, text_of, tool_call, usage_in
+from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolResult
 
 PATH = "/chat/completions"
 
@@ -25,31 +15,35 @@ _OPAQUE_IN_MESSAGE = ("reasoning_content", "reasoning_details", "extra_content")
 _OPAQUE_IN_CALL = ("extra_content",)
 
 
-class Chat:
-    def body(self, question: Question) -> Json:
-        body = {**settings(question), "messages": list(_messages(question))}
-        # `parallel_tool_calls` is never sent: some servers refuse it, others ignore it, and the first call is taken.
-        if question.tools:
-            body["tools"] = [{"type": "function", "function": tool.as_function()} for tool in question.tools]
-        if not question.may_reply:
-            body["tool_choice"] = "required"
-        return body
+class Chat(ApiModel):
+    def body(self, request: ModelRequest) -> Json:
+        return body_of(request)
 
-    async def answer(self, question: Question, send: Send) -> Answer:
-        return await send(PATH, self.body(question), read)
+    async def respond(self, request: ModelRequest) -> ModelResponse:
+        return await self.transport.send(PATH, self.body(request), read)
 
 
-def settings(question: Question) -> Json:
-    options = question.options
+def body_of(request: ModelRequest) -> Json:
+    body = {**settings(request), "messages": list(_messages(request))}
+    # `parallel_tool_calls` is never sent: some servers refuse it, others ignore it, and the first call is taken.
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": as_function(tool)} for tool in request.tools]
+    if not request.may_reply:
+        body["tool_choice"] = "required"
+    return body
+
+
+def settings(request: ModelRequest) -> Json:
+    options = request.options
     return given(
-        model=question.model_name,
+        model=request.model_name,
         temperature=options.temperature,
         max_tokens=options.max_tokens,
         reasoning_effort=options.reasoning_effort,
     )
 
 
-def read(body: Json) -> Answer:
+def read(body: Json) -> ModelResponse:
     choice = body["choices"][0]
     message, finish_reason = choice["message"], choice.get("finish_reason")
     if finish_reason == "error":
@@ -59,37 +53,37 @@ def read(body: Json) -> Answer:
     opaque = (
         {"message": _picked(message, _OPAQUE_IN_MESSAGE), "call": _picked(calls[0], _OPAQUE_IN_CALL)} if calls else {}
     )
-    return Answer(
+    return ModelResponse(
         text=_text(message.get("content")) or message.get("refusal") or "",
-        call=reading.tool_call(function.get("name"), function.get("arguments")) if calls else None,
+        call=tool_call(function.get("name"), function.get("arguments")) if calls else None,
         # Where a second call had begun, the first is whole.
         cut_off=finish_reason == "length" and len(calls) < 2,
         opaque={place: fields for place, fields in opaque.items() if fields},
         finish_reason=finish_reason,
-        usage=reading.usage(body, "prompt_tokens", "completion_tokens"),
+        usage=usage_in(body, "prompt_tokens", "completion_tokens"),
     )
 
 
-def _messages(question: Question) -> Iterator[Json]:
-    if question.system or not question.messages:
-        yield {"role": "system", "content": question.system}
+def _messages(request: ModelRequest) -> Iterator[Json]:
+    if request.system or not request.messages:
+        yield {"role": "system", "content": request.system}
     after_result = False
-    for position, message in enumerate(replayed(question.messages)):
+    for position, message in enumerate(request.messages):
         match message:
-            case UserSaid(text):
+            case UserMessage(text=text):
                 if after_result:  # Mistral refuses a user's message straight after a result.
                     yield {"role": "assistant", "content": "(no reply)"}
                 yield {"role": "user", "content": text}
-            case ModelSaid(text):
+            case AgentMessage(text=text):
                 yield {"role": "assistant", "content": text}
-            case ModelCalled(tool, arguments, result, opaque):
+            case ToolResult(tool, arguments, result, opaque):
                 function = {"name": tool, "arguments": text_of(arguments)}
                 call = {"id": call_id(position), "type": "function", "function": function}
                 calls = [{**_picked(opaque.get("call"), _OPAQUE_IN_CALL), **call}]
                 extras = _picked(opaque.get("message"), _OPAQUE_IN_MESSAGE)
                 yield {"role": "assistant", "content": None, "tool_calls": calls, **extras}
                 yield {"role": "tool", "tool_call_id": call["id"], "content": result}
-        after_result = isinstance(message, ModelCalled)
+        after_result = isinstance(message, ToolResult)
 
 
 def _picked(fields: Any, names: tuple[str, ...]) -> Json:

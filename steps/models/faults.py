@@ -1,15 +1,17 @@
-"""Which provider error means what."""
+"""Which provider error means what, and the other ways to put a request for a model that refused the usual one."""
 
 import re
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
-from turnstep.steps.models.question import text_of
+from turnstep.schemas.frozen import Json
+from turnstep.steps.models.api import text_of
+from turnstep.steps.models.model import ErrorKind, ModelError
 
 
 class Fault(Enum):
@@ -32,13 +34,21 @@ class Fault(Enum):
     REFUSES_ENCRYPTED_REASONING = auto()
 
 
-class ProviderError(Exception):
-    """A call that gave no answer. The message is the provider's, with the key redacted."""
+_KINDS: dict[Fault, ErrorKind] = {
+    Fault.PASSING: "unavailable",
+    Fault.SLOW: "unavailable",
+    Fault.OVERFLOW: "overflow",
+    Fault.GARBLED: "garbled",
+    Fault.STALE_OPAQUE: "stale_opaque",
+}
+
+
+class ProviderError(ModelError):
+    """The message is the provider's, with the key redacted."""
 
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+        super().__init__(_KINDS.get(fault, "rejected"), message, retry_after=retry_after)
         self.fault = fault
-        self.retry_after = retry_after
 
 
 @dataclass(frozen=True)
@@ -141,3 +151,42 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError, OverflowError):
         return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     return None
+
+
+def _rename_max_tokens(body: Json) -> Json:
+    return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
+
+
+def _without(key: str) -> Callable[[Json], Json]:
+    return lambda body: {name: value for name, value in body.items() if name != key}
+
+
+def _in_calls(change: Callable[[Json], Json]) -> Callable[[Json], Json]:
+    """Apply `change` to each Chat Completions message that holds a call."""
+
+    def changed(body: Json) -> Json:
+        if "messages" not in body:
+            return body
+        return {**body, "messages": [change(each) if "tool_calls" in each else each for each in body["messages"]]}
+
+    return changed
+
+
+def _signed(message: Json) -> Json:
+    placeholder = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    return {**message, "tool_calls": [{"extra_content": placeholder, **call} for call in message["tool_calls"]]}
+
+
+# None of these loses a setting of the caller's: without `tool_choice`, repair still forces a pick.
+QUIRKS: dict[Fault, Callable[[Json], Json]] = {
+    Fault.WANTS_MAX_COMPLETION_TOKENS: _rename_max_tokens,
+    Fault.WANTS_THOUGHT_SIGNATURES: _in_calls(_signed),
+    Fault.WANTS_REASONING_CONTENT: _in_calls(lambda message: {"reasoning_content": "", **message}),
+    Fault.REFUSES_TOOL_CHOICE: _without("tool_choice"),
+    Fault.REFUSES_ENCRYPTED_REASONING: _without("include"),
+}
+
+
+def usual_quirks(model_name: str) -> frozenset[Fault]:
+    """Those that are known without a refusal."""
+    return frozenset({Fault.WANTS_THOUGHT_SIGNATURES} if "gemini" in model_name.lower() else ())

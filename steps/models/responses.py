@@ -3,44 +3,34 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
+from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models import reading
-from turnstep.steps.models.native import replayed
-from turnstep.steps.models.question import (
-    Answer,
-    ModelCalled,
-    ModelSaid,
-    Question,
-    Send,
-    UserSaid,
-    call_id,
-    given,
-    text_of,
-)
+from turnstep.steps.models.api import ApiModel, as_function, call_id, given, text_of, tool_call, usage_in
+from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolResult
 
 
-class Responses:
-    def body(self, question: Question) -> Json:
-        options = question.options
+class Responses(ApiModel):
+    def body(self, request: ModelRequest) -> Json:
+        options = request.options
         # Left unsaid, `strict` would make every optional parameter required.
-        tools = [{"type": "function", **tool.as_function(), "strict": False} for tool in question.tools]
+        tools = [{"type": "function", **as_function(tool), "strict": False} for tool in request.tools]
         return given(
-            model=question.model_name,
+            model=request.model_name,
             temperature=options.temperature,
             max_output_tokens=options.max_tokens,
             reasoning=given(effort=options.reasoning_effort) or None,
             store=False,
             include=["reasoning.encrypted_content"],
-            input=list(_items(question)),
+            input=list(_items(request)),
             tools=tools or None,
-            tool_choice=None if question.may_reply else "required",
+            tool_choice=None if request.may_reply else "required",
         )
 
-    async def answer(self, question: Question, send: Send) -> Answer:
-        return await send("/responses", self.body(question), read)
+    async def respond(self, request: ModelRequest) -> ModelResponse:
+        return await self.transport.send("/responses", self.body(request), read)
 
 
-def read(body: Json) -> Answer:
+def read(body: Json) -> ModelResponse:
     if body.get("error") or body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
         raise ValueError("the response did not finish")
     output = body["output"]
@@ -51,13 +41,13 @@ def read(body: Json) -> Answer:
     texts = ["".join(part.get("text") or part.get("refusal") or "" for part in item["content"]) for item in spoken]
     reason = (body.get("incomplete_details") or {}).get("reason")
     cut_off = reason == "max_output_tokens"
-    return Answer(
+    return ModelResponse(
         text="\n\n".join(texts),
-        call=reading.tool_call(calls[0].get("name"), calls[0].get("arguments")) if calls else None,
+        call=tool_call(calls[0].get("name"), calls[0].get("arguments")) if calls else None,
         cut_off=cut_off and not (calls and calls[0].get("status") == "completed"),
         opaque=_lead_up(output, calls[0]) if calls else {},
         finish_reason="length" if cut_off else reason or ("tool_calls" if calls else "stop"),
-        usage=reading.usage(body, "input_tokens", "output_tokens"),
+        usage=usage_in(body, "input_tokens", "output_tokens"),
     )
 
 
@@ -71,17 +61,17 @@ def _lead_up(output: list[Json], call: Json) -> Json:
     return {}
 
 
-def _items(question: Question) -> Iterator[Json]:
-    if question.system or not question.messages:
-        yield {"role": "system", "content": question.system}
+def _items(request: ModelRequest) -> Iterator[Json]:
+    if request.system or not request.messages:
+        yield {"role": "system", "content": request.system}
     seen: list[Json] = []
-    for position, message in enumerate(replayed(question.messages)):
+    for position, message in enumerate(request.messages):
         match message:
-            case UserSaid(text):
+            case UserMessage(text=text):
                 yield {"role": "user", "content": text}
-            case ModelSaid(text):
+            case AgentMessage(text=text):
                 yield {"role": "assistant", "content": text}
-            case ModelCalled(tool, arguments, result, opaque):
+            case ToolResult(tool, arguments, result, opaque):
                 call = {"call_id": call_id(position), "name": tool, "arguments": text_of(arguments)}
                 # A cached answer can be in a history twice, but an item's id may be sent only once.
                 if isinstance(opaque.get("items"), list) and opaque not in seen:

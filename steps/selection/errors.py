@@ -31,4 +31,4 @@ class ModelUnavailable(ApplicationError):
 
     def __init__(self, message: str, retry_after: float | None) -> None:
         delay = timedelta(seconds=min(retry_after, LONGEST_RETRY_SECONDS)) if retry_after else None
-        super().__init__(message, type="ModelUnavailable", next_retry_delay=delay)
+        super().__init__(message.encode(errors="replace").decode(), type="ModelUnavailable", next_retry_delay=delay)

@@ -11,16 +11,15 @@ from typing import Protocol
 
 from turnstep.schemas import limits
 from turnstep.schemas.calls import Contract
-from turnstep.schemas.events import Event
+from turnstep.schemas.events import Event, Ledger
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.ledger import Ledger
 from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, CustomAction, Options, Shortlist
 from turnstep.steps.json_schema.schema import InvalidSchema, Schema, compiled
 from turnstep.steps.json_schema.simplify import without
-from turnstep.steps.models.native import LEGAL_NAME
-from turnstep.steps.models.question import Tool
+from turnstep.steps.models.model import LEGAL_NAME, ModelTool
 from turnstep.steps.selection.errors import InvalidRequest
 from turnstep.steps.selection.shortlist import shortlisted
+from turnstep.steps.selection.withholding import Withholding
 
 logger = logging.getLogger(__name__)
 
@@ -38,18 +37,16 @@ class Registry(Protocol):
 
 
 @dataclass(frozen=True)
-class Choice:
-    """An action on offer."""
-
+class OfferedTool:
     action: CustomAction
     schema: Schema
-    """The whole of it. The tool's lacks the bound parameters."""
-    tool: Tool
+    """The whole of it. What the model is shown lacks the bound parameters."""
+    shown: ModelTool
 
 
 @dataclass(frozen=True)
 class Offer:
-    choices: dict[str, Choice]
+    tools: dict[str, OfferedTool]
     """By their names on the wire."""
     may_reply: bool
     withheld: dict[str, str]
@@ -59,19 +56,23 @@ class Offer:
     def wire_name(self, module_id: str, action_id: str) -> str:
         """The name for a past call, whose action may no longer be on offer."""
         suffixed = _suffixed(module_id, action_id)
-        holder = self.choices.get(action_id)
+        holder = self.tools.get(action_id)
         taken = holder is not None and holder.action.module_id != module_id
-        return suffixed if taken or suffixed in self.choices or not LEGAL_NAME.fullmatch(action_id) else action_id
+        return suffixed if taken or suffixed in self.tools or not LEGAL_NAME.fullmatch(action_id) else action_id
 
 
 def offer_for(options: Options, history: list[Event], ledger: Ledger, registry: Registry | None) -> Offer:
-    enabled = _enabled([_REPLY, *(registry.offered() if registry else ())], options)
+    built_in = registry.offered() if registry else []
+    enabled = _enabled([_REPLY, *built_in], options)
+    withholding = Withholding(
+        ledger, [*options.custom_actions, *built_in], registry.contract if registry else lambda _: None
+    )
     allowed, withheld = [], {}
     for action in enabled:
         if action is _REPLY:
             continue
-        if objection := _objection(action, ledger, registry):
-            withheld[action.action_id] = objection
+        if reason := withholding.reason(action):
+            withheld[action.action_id] = reason
         else:
             allowed.append(action)
     may_reply = any(action is _REPLY for action in enabled)
@@ -87,8 +88,8 @@ def offer_for(options: Options, history: list[Event], ledger: Ledger, registry: 
             f"{len(allowed)} actions are offered, past the limit of {limits.ACTIONS_OFFERED} at once; "
             "disable some, split them into topics, or set the option shortlist"
         )
-    choices = {name: _choice(name, action, options.bound_parameters) for name, action in named.items()}
-    return Offer(choices, may_reply, withheld, options.bound_parameters, shortlist)
+    tools = {name: _tool(name, action, options.bound_parameters) for name, action in named.items()}
+    return Offer(tools, may_reply, withheld, options.bound_parameters, shortlist)
 
 
 def _enabled(built_in: list[CustomAction], options: Options) -> list[CustomAction]:
@@ -115,20 +116,13 @@ def _log_unmatched(option: str, given: list[str], known: Iterable[str]) -> None:
         logger.warning("%s names %s, which matches nothing", option, sorted(unmatched))
 
 
-def _objection(action: CustomAction, ledger: Ledger, registry: Registry | None) -> str | None:
-    names, requires = [action.action_id, action.smart_chain_binding_name], action.requires
-    if registry and (contract := registry.contract(action.smart_chain_binding_name)):
-        names, requires = [*names, contract.name], [*requires, *contract.requires]
-    return ledger.objection(names, dict.fromkeys(requires))
-
-
-def _choice(name: str, action: CustomAction, bound: Json) -> Choice:
+def _tool(name: str, action: CustomAction, bound: Json) -> OfferedTool:
     try:
         schema = compiled(action.parameters or {})
         visible = without(schema, frozenset(bound.keys() & schema.names))
     except InvalidSchema as error:
         raise InvalidRequest(f"the parameter schema of {action.module_id}.{action.action_id}: {error}") from None
-    return Choice(action, schema, Tool(name, action.description, visible, action.examples))
+    return OfferedTool(action, schema, ModelTool(name, action.description, action.examples, visible))
 
 
 def _wire_names(actions: list[CustomAction]) -> list[str]:

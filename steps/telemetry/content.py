@@ -6,7 +6,8 @@ from typing import Any
 from opentelemetry.trace import Span
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models.question import Answer, text_of
+from turnstep.steps.models.api import text_of
+from turnstep.steps.models.model import ModelResponse
 
 SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -26,7 +27,7 @@ def asked(body: Json) -> str:
     return text_of([message for item in items if (message := _message(item))])
 
 
-def answered(answer: Answer) -> str:
+def answered(answer: ModelResponse) -> str:
     part = _call(None, answer.call.name, answer.call.arguments) if answer.call else _text(answer.text)
     return text_of([{"role": "assistant", "parts": [part], "finish_reason": answer.finish_reason}])
 

@@ -5,7 +5,6 @@ from importlib.metadata import entry_points
 from typing import Any, Literal
 
 from opentelemetry import metrics, trace
-from opentelemetry.metrics._internal import _ProxyMeterProvider
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -25,7 +24,7 @@ def start_exporting() -> None:
         for exporter in exporters:
             provider.add_span_processor(BatchSpanProcessor(exporter))
         trace.set_tracer_provider(provider)
-    if isinstance(metrics.get_meter_provider(), _ProxyMeterProvider) and (exporters := _exporters("METRICS")):
+    if not _has_meter_provider() and (exporters := _exporters("METRICS")):
         from opentelemetry.sdk.metrics import MeterProvider
         from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 
@@ -33,6 +32,12 @@ def start_exporting() -> None:
             each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each) for each in exporters
         ]
         metrics.set_meter_provider(MeterProvider(readers, _resource()))
+
+
+def _has_meter_provider() -> bool:
+    """The API's stand-in has no public type. It is the one provider of the API's own besides the no-op."""
+    kind = type(metrics.get_meter_provider())
+    return kind is metrics.NoOpMeterProvider or not kind.__module__.startswith(metrics.__name__)
 
 
 def _exporters(signal: Signal) -> list[Any]:

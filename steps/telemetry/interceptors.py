@@ -20,7 +20,7 @@ from turnstep.steps.telemetry.headers import OF_TURN, STANDARD, Headers, adding,
 from turnstep.steps.telemetry.turns import CalleeSpan, TurnSpan
 
 
-class Conversing(Protocol):
+class ConversationQueries(Protocol):
     """What is asked of the `Conversation` workflow, which this package may not import."""
 
     def state(self) -> ConversationState: ...
@@ -33,7 +33,7 @@ class ClientTracing(client.Interceptor):
 
 
 class WorkerTracing(worker.Interceptor):
-    def __init__(self, conversation: type[Conversing]) -> None:
+    def __init__(self, conversation: type[ConversationQueries]) -> None:
         self._conversation = conversation
 
     def intercept_activity(self, next: worker.ActivityInboundInterceptor) -> worker.ActivityInboundInterceptor:
@@ -81,7 +81,7 @@ _updater: ContextVar[Payload | None] = ContextVar("updater", default=None)
 
 
 class _Inbound(worker.WorkflowInboundInterceptor):
-    def __init__(self, conversation: type[Conversing], next: worker.WorkflowInboundInterceptor) -> None:
+    def __init__(self, conversation: type[ConversationQueries], next: worker.WorkflowInboundInterceptor) -> None:
         super().__init__(next)
         self._conversation = conversation
         self._turns: dict[str, TurnSpan] = {}

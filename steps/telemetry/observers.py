@@ -1,19 +1,19 @@
 """The spans of activities: a selection, each of its model calls, and an attempt at an action."""
 
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from urllib.parse import urlsplit
 
 from opentelemetry.trace import Span, SpanKind
 
 from turnstep.schemas.calls import Attempt, Outcome
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
-from turnstep.steps.actions.failures import ActionFailed, Unanswered, UnusableResult
+from turnstep.steps.actions.declare import ActionFailed, Unanswered, UnusableResult
+from turnstep.steps.models.api import given, text_of
 from turnstep.steps.models.faults import ProviderError
-from turnstep.steps.models.question import Answer, Reader, given, text_of
+from turnstep.steps.models.model import ModelError, ModelResponse
 from turnstep.steps.telemetry import content, signals
 from turnstep.steps.telemetry.signals import Labels, Stage
 
@@ -37,19 +37,11 @@ async def observe_selection(request: SelectionRequest, selecting: Awaitable[Sele
 
 
 @contextmanager
-def model_call(url: str, body: Json, read: Reader) -> Iterator[Reader]:
-    """Around one call of the model. The block reads the response with the reader that this gives."""
-    server = urlsplit(url)
-    labels: Labels = {
-        signals.OPERATION: "chat",
-        "gen_ai.provider.name": "openai",  # the API's maker; `server.address` says who answers
-        signals.MODEL: body["model"],
-        "server.address": server.hostname or "",
-        "server.port": server.port or (443 if server.scheme == "https" else 80),
-    }
+def model_call(provider: Labels, body: Json) -> Iterator[Callable[[ModelResponse, Json], ModelResponse]]:
+    """Around one call of the model. The block passes the response, and the body that it came in, through this."""
+    labels: Labels = {signals.OPERATION: "chat", signals.MODEL: body["model"], **provider}
 
-    def read_and_record(response: Json) -> Answer:
-        answer = read(response)
+    def record(answer: ModelResponse, response: Json) -> ModelResponse:
         for kind, count in (("input", answer.usage.input_tokens), ("output", answer.usage.output_tokens)):
             if count:  # Some servers report no usage, which is not a call of no tokens.
                 span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
@@ -67,7 +59,7 @@ def model_call(url: str, body: Json, read: Reader) -> Iterator[Reader]:
         if content.is_wanted(span):
             span.set_attribute(signals.INPUT, content.asked(body))
             span.set_attribute("gen_ai.tool.definitions", text_of(body.get("tools", [])))
-        yield read_and_record
+        yield record
 
 
 async def observe_attempt(kind: str, attempt: Attempt, attempting: Awaitable[Outcome]) -> Outcome:
@@ -108,6 +100,8 @@ def _kind_of(error: BaseException) -> str:
     match error:
         case ProviderError():
             return error.fault.name.lower()
+        case ModelError():
+            return error.kind
         case ActionFailed():
             return error.failure.kind
         case Unanswered() | TimeoutError():

@@ -22,7 +22,8 @@ from temporalio.api.common.v1 import Payload
 
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models.question import text_of
+from turnstep.schemas.trace import Crashed
+from turnstep.steps.models.api import text_of
 from turnstep.steps.telemetry import content, signals
 from turnstep.steps.telemetry.headers import context_of, header_of
 from turnstep.steps.telemetry.signals import Labels
@@ -88,7 +89,8 @@ class TurnSpan(WorkflowSpan):
             if content.is_wanted(span):
                 span.set_attribute(signals.INPUT, content.said("user", *filter(None, [turn.message])))
                 span.set_attribute(signals.OUTPUT, content.said("assistant", *turn.replies))
-            signals.TURN.record(span, self._labels | outcome, self._began, "TurnFailed" if turn.error else None)
+            failure = "InternalError" if any(isinstance(entry, Crashed) for entry in turn.trace) else "TurnFailed"
+            signals.TURN.record(span, self._labels | outcome, self._began, failure if turn.error else None)
             if turn.error:
                 logger.warning("Turn %d failed after %g s: %s", turn.number, turn.seconds, turn.error)
             else:

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.scripting import codes, main_topic, under, unplaced, with_instructions, with_tools
+from turnstep.schemas.agent import Delegate, EndSession, Escalate, SetVariables, UseAction
 from turnstep.schemas.expressions import Constant, Reference
 from turnstep.schemas.statements import Branch, Collect, If, Instruct, Run, Set, Transition
-from turnstep.schemas.tools import Delegate, EndSession, Escalate, SetVariables, UseAction
 
 A = Reference(namespace="variables", name="a")
 ONE = Constant(value=1)

@@ -48,6 +48,7 @@ def fields(kind, seen):
     seen.add(kind)
     owners = [owner for owner in reversed(kind.__mro__) if owner.__module__.startswith("turnstep.")]
     nodes = {node.target.id: node for owner in owners for node in definition(owner).body if type(node) is ast.AnnAssign}
+    nodes = {name: node for name, node in nodes.items() if not name.startswith("_")}
     yield from (f"python {kind.__name__}.{ast.unparse(node)}" for node in nodes.values())
     held = list(get_type_hints(kind).values()) if issubclass(kind, BaseModel) else []
     while held:
@@ -100,7 +101,19 @@ def temporal_lines():
 
 
 def lines():
-    return sorted({*python_lines(), *command_lines(), *route_lines(), *temporal_lines()})
+    """A recorded signature stays beside its successor for as long as every call that it allowed still works."""
+    current = {*python_lines(), *command_lines(), *route_lines(), *temporal_lines()}
+    recorded = set((HERE / "surface.txt").read_text("utf-8").splitlines())
+    return sorted(current | {old for old in recorded - current if any(extends(new, old) for new in current)})
+
+
+def extends(new, old):
+    """Whether `new` is the signature `old` with further optional parameters at its end."""
+    head, arrow, result = old.rpartition(") -> ")
+    if not (arrow and new.startswith(f"{head}, ") and new.endswith(arrow + result)):
+        return False
+    more = ast.parse(f"def f({new[len(head) + 2 : -len(arrow + result)]}): ...").body[0].args
+    return len(more.defaults) == len(more.args) and None not in more.kw_defaults
 
 
 def step_schemas():

@@ -17,7 +17,7 @@ from tests.promises.callees import Embedding
 from turnstep.schemas import Agent, ConversationStart, Topic, TurnResult
 from turnstep.schemas.bundle import Bundle
 from turnstep.steps import load_config
-from turnstep.steps.selection.asking import Variant
+from turnstep.steps.selection.cache import Variant
 from turnstep.testing import call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import Conversation

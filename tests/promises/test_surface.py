@@ -19,3 +19,17 @@ def test_the_surface_is_the_recorded_one():
 def test_the_steps_schema_is_the_recorded_one(side):
     recorded = json.loads((surface.HERE / f"step-{side}.schema.json").read_bytes())
     assert surface.step_schemas()[side] == recorded, RECORD
+
+
+@pytest.mark.parametrize(
+    ("parameters", "kept"),
+    [
+        ("a: int, b: int=1", True),
+        ("a: int, *, b: int=1", True),
+        ("a: int, b: int", False),
+        ("a: int, *, b: int", False),
+        ("a: str", False),
+    ],
+)
+def test_a_signature_may_only_gain_optional_parameters(parameters, kept):
+    assert surface.extends(f"python f({parameters}) -> None", "python f(a: int) -> None") is kept

@@ -1,5 +1,5 @@
 from turnstep.schemas import ActionEvent, Failure
-from turnstep.schemas.ledger import Ledger
+from turnstep.schemas.events import Ledger
 
 REFUSED = Failure(kind="ask_user", message="Wrong code.")
 LOST = Failure(kind="escalate", message="No answer.", outcome_unknown=True)
@@ -10,14 +10,10 @@ def after(*failures):
     return Ledger.of(ActionEvent(**names, failure=failure) for failure in failures)
 
 
-def test_only_a_success_meets_a_requirement_and_either_name_will_do():
-    assert after(REFUSED).objection(["refund"], ["verify"]) == "verify must succeed first"
-    assert after(REFUSED, None).objection(["refund"], ["verify", "Verify"]) is None
-
-
-def test_only_an_unknown_outcome_bars_a_repeat():
-    assert after(REFUSED).objection(["verify"], []) is None
-    assert "unknown" in after(None, LOST).objection(["other_name", "Verify"], [])
+def test_a_call_is_named_by_its_binding_and_with_its_module():
+    assert after(REFUSED) == Ledger()
+    assert after(REFUSED, None) == Ledger(succeeded=["Verify", "m.verify"])
+    assert after(LOST) == Ledger(unsettled=["Verify", "m.verify"])
 
 
 def test_it_does_not_grow_with_repeats():

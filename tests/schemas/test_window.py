@@ -1,8 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turnstep.schemas import ActionEvent, AgentMessage, UserMessage, window
+from turnstep.schemas import ActionEvent, AgentMessage, UserMessage
 from turnstep.schemas.frozen import size_of
+from turnstep.schemas.window import window
 
 
 def action(size):
@@ -23,7 +24,7 @@ def newest_user_message(history):
 
 @given(histories, st.integers(1, 14))
 def test_the_newest_events_always_include_the_newest_user_message(history, count):
-    kept = window.newest(history, count)
+    kept = window(history, count)
     assert len(kept) == min(count, len(history))
     assert newest_user_message(kept) == newest_user_message(history)
     assert kept[1:] == history[len(history) - len(kept) + 1 :]
@@ -31,23 +32,29 @@ def test_the_newest_events_always_include_the_newest_user_message(history, count
 
 @given(histories, st.integers(100, 20_000))
 def test_a_window_fits_its_bytes_and_keeps_the_newest_user_message(history, limit):
-    kept = window.within_bytes(history, limit)
+    kept = window(history, max_bytes=limit)
     assert size_of(kept) <= limit
     assert newest_user_message(kept) == newest_user_message(history)
 
 
 def test_earlier_turns_go_before_the_older_results_of_this_one_are_shortened():
     history = [AgentMessage(text="old"), UserMessage(text="now"), action(3000), action(3000)]
-    message, older, newer = window.within_bytes(history, 8000)
+    message, older, newer = window(history, max_bytes=8000)
     assert (message, newer) == (history[1], history[3])
     assert "shortened" in older.result
 
 
 @given(histories)
 def test_halving_always_shrinks_and_keeps_the_newest_user_message(history):
-    while (shorter := window.halved(history)) is not None:
+    while (shorter := window(history, halve=True)) != history:
         assert size_of(shorter) < size_of(history)
         assert newest_user_message(shorter) == newest_user_message(history)
         assert type(shorter[-1]) is type(history[-1])
         history = shorter
     assert len(history) <= 2
+
+
+def test_the_running_turn_can_be_kept_whole():
+    history = [AgentMessage(text="old"), UserMessage(text="now"), action(1), action(2), action(3)]
+    assert window(history, 2) == [history[1], history[4]]
+    assert window(history, 2, whole_turn=True) == history[1:]

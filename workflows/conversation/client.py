@@ -27,7 +27,7 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnstep.schemas import limits, window
+from turnstep.schemas import limits
 from turnstep.schemas.conversation import (
     Answer,
     ConversationStart,
@@ -39,6 +39,7 @@ from turnstep.schemas.conversation import (
 )
 from turnstep.schemas.events import Event
 from turnstep.schemas.frozen import Json, size_of
+from turnstep.schemas.window import window
 from turnstep.workflows.conversation.transcript import read_transcript
 from turnstep.workflows.conversation.workflow import Conversation
 
@@ -99,7 +100,7 @@ class ConversationClient:
         self._reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
         self._start = None
         if agent:
-            recent = window.within_bytes(history)
+            recent = window(history)
             self._start = ConversationStart(agent=agent, variables=variables or {}, history=recent, topic=topic)
 
     async def open(self) -> ConversationState:

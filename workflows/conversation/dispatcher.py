@@ -1,13 +1,11 @@
 """Serving a conversation's queue, one request at a time."""
 
-import contextlib
 from datetime import datetime, timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from turnstep.schemas import limits, window
 from turnstep.schemas.bundle import LOAD_AGENT
 from turnstep.schemas.conversation import (
     Answer,
@@ -18,12 +16,13 @@ from turnstep.schemas.conversation import (
     Progress,
     TurnResult,
 )
-from turnstep.schemas.events import AgentMessage, UserMessage
-from turnstep.schemas.frozen import Json, size_of
-from turnstep.schemas.ledger import Ledger
+from turnstep.schemas.events import ActionEvent, AgentMessage, Ledger, UserMessage
+from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
-from turnstep.workflows.conversation import confirmation, display
-from turnstep.workflows.conversation.effects import DurableEffects
+from turnstep.schemas.window import window
+from turnstep.workflows.conversation import display
+from turnstep.workflows.conversation.confirmation import PendingConfirmation
+from turnstep.workflows.conversation.effects import DurableEffects, Report
 from turnstep.workflows.conversation.inbox import (
     HandBack,
     Inbox,
@@ -35,16 +34,13 @@ from turnstep.workflows.conversation.inbox import (
     refusal,
 )
 from turnstep.workflows.turn import variables
-from turnstep.workflows.turn.effects import Superseded, TurnFailed
-from turnstep.workflows.turn.loop import Turn, fixed_message
+from turnstep.workflows.turn.effects import Reply
+from turnstep.workflows.turn.loop import take_turn
 from turnstep.workflows.turn.program import Program, program_for
-from turnstep.workflows.turn.report import Report
-
-# Temporal takes 2,000 updates in a run, and a run cannot continue as new while it waits for a confirmation.
-UPDATES_PER_RUN = 1900
+from turnstep.workflows.turn.state import Turn, fixed_message
 
 
-class Desk:
+class Dispatcher:
     def __init__(self, start: ConversationStart, inbox: Inbox) -> None:
         self._start, self._inbox = start, inbox
         self.packed = start.continuation.bundle if start.continuation else ""
@@ -52,7 +48,7 @@ class Desk:
         self._program: Program | None = None
         self._turns_before = self.memory.turns
         self._report = Report()
-        self._offers_sent: set[str] = set()
+        self._digests_sent: set[str] = set()
         self._current: Request | None = None
         self._confirmation: Confirmation | None = None
         self._last: TurnResult | None = None
@@ -121,9 +117,23 @@ class Desk:
         if start.topic and start.topic not in self.program.topics:
             raise refusal("Invalid", f'no topic "{start.topic}"{suggestion(start.topic, self.program.topics)}')
         self._supply(start.variables)
-        memory.topic, memory.ledger = start.topic, Ledger.of(start.history)
+        memory.topic, memory.ledger = start.topic, self._first_ledger()
         memory.welcome = fixed_message(self.program.agent.welcome, memory)
         memory.history = list(start.history) or ([AgentMessage(text=memory.welcome)] if memory.welcome else [])
+
+    def _first_ledger(self) -> Ledger:
+        """In the first release, a call in the given history met a requirement that spelt its bare id."""
+        calls = [event for event in self._start.history if isinstance(event, ActionEvent)]
+        ledger, names = (
+            Ledger.of(calls),
+            {name for each in self.program.bundle.contracts.values() for name in each.requires},
+        )
+        released = Ledger()
+        for call in calls:
+            for name in filter(None, (call.action_id, call.smart_chain_binding_name)):
+                released = released.after(name, call.failure)
+        differs = names & (set(ledger.succeeded) ^ set(released.succeeded))
+        return released if differs and not workflow.patched("ledger-by-module") else ledger
 
     async def _load(self) -> None:
         try:
@@ -152,46 +162,25 @@ class Desk:
         if self.memory.status == "escalated":
             self.memory.history.append(UserMessage(text=text))
         else:
-            effects = DurableEffects(self.program.bundle, self.memory, self._ask_user, self._offers_sent)
-            await Turn(self.program, self.memory, self._report, effects).take(text)
+            bundle = self.program.bundle
+            effects = DurableEffects(bundle, self.memory, self._ask_user, lambda: self._report, self._digests_sent)
+            await take_turn(Turn(self.program, self.memory, effects), text)
         self._finish_turn()
 
     async def _ask_user(self, name: str, parameters: Json) -> bool:
         """Answer the sender with the question, then hold the turn where it is until the queue brings an answer."""
-        if size_of(parameters) > limits.RESULT_BYTES:
-            raise TurnFailed(f'the parameters of "{name}" are too large to confirm: over {limits.RESULT_BYTES} bytes')
-        expiry = workflow.now() + timedelta(seconds=self.program.settings.confirm_seconds)
-        asked = Confirmation(id=str(workflow.uuid4()), name=name, parameters=parameters, expires_at=expiry.isoformat())
-        self.memory.status, self._confirmation, self._inbox.draining = "confirming", asked, False
-        self._report.replies.append(confirmation.question(asked))
+        pending = PendingConfirmation(name, parameters, self.program.settings.confirm_seconds, self._inbox)
+        self.memory.status, self._confirmation = "confirming", pending.call
+        self._report.add(Reply(pending.question(), fixed=True))
         self._finish_turn()
-
-        approved = await self._wait_for_verdict(asked, expiry)
-        self.memory.status, self._confirmation = "open", None
-        if approved is None:
-            raise Superseded
+        try:
+            while (approved := pending.verdict(request := await pending.next(self.memory.turns))) is None:
+                await self._administer(request)
+        finally:
+            if self.memory.status == "confirming":  # and not ended meanwhile
+                self.memory.status, self._confirmation = "open", None
+        self._open_turn(request)
         return approved
-
-    async def _wait_for_verdict(self, asked: Confirmation, expiry: datetime) -> bool | None:
-        waiting = self._inbox.waiting
-        label = f"Turn {self.memory.turns} · await confirmation of {asked.name[:40]}"
-        unseeing = {request.id for request in waiting}  # a "yes" that was sent before the question is no answer to it
-        while self._inbox.accepted < UPDATES_PER_RUN and workflow.now() < expiry:
-            if not waiting:
-                with contextlib.suppress(TimeoutError):
-                    await workflow.wait_condition(
-                        lambda: bool(waiting), timeout=expiry - workflow.now(), timeout_summary=label
-                    )
-            if not waiting:
-                break
-            verdict = None if waiting[0].id in unseeing else confirmation.verdict(waiting[0].command, asked)
-            if verdict is not None:
-                self._open_turn(waiting.popleft())
-                return verdict
-            if isinstance(waiting[0].command, Send):
-                break
-            await self._administer(waiting.popleft())
-        return None
 
     async def _administer(self, request: Request) -> None:
         """Serve a request that needs no model."""
@@ -202,7 +191,7 @@ class Desk:
                 case ReplyAsPerson(text=text), "escalated":
                     self._open_turn(request)
                     memory.history.append(AgentMessage(text=text))
-                    self._report.replies.append(text)
+                    self._report.add(Reply(text, fixed=True))
                     return self._finish_turn()
                 case Supply(values=values), _:
                     self._supply(values)
@@ -230,7 +219,7 @@ class Desk:
     def _open_turn(self, request: Request) -> None:
         self.memory.turns += 1
         self._current, self._active_at = request, workflow.now()
-        self._report.reset()
+        self._report = Report()
 
     def _finish_turn(self) -> None:
         """Answer the sender whose turn is running, if there is one."""
@@ -258,9 +247,8 @@ class Desk:
         self._show()
 
     def _trim_history(self) -> None:
-        counts = [ready.options["max_history_events"] for ready in self.program.topics.values()]
-        count = None if None in counts else max(counts)
-        self.memory.history = window.within_bytes(window.newest(self.memory.history, count))
+        counts = [topic.options["max_history_events"] for topic in self.program.topics.values()]
+        self.memory.history = window(self.memory.history, None if None in counts else max(counts))
 
     def _show(self) -> None:
         state = self.state()

@@ -1,24 +1,34 @@
-"""A turn's effects, as Temporal activities and child workflows."""
+"""A turn's effects, as Temporal activities and child workflows, and the report of what it emits."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from turnstep.schemas import limits
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.calls import Call, Outcome
-from turnstep.schemas.conversation import Memory
-from turnstep.schemas.frozen import Json
+from turnstep.schemas.conversation import Memory, ToolUse
+from turnstep.schemas.frozen import Json, Record, size_of
 from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
+from turnstep.schemas.trace import Crashed, TraceEntry
 from turnstep.workflows.act import perform
 from turnstep.workflows.select import select_tool
-from turnstep.workflows.turn.effects import TurnFailed
+from turnstep.workflows.turn.effects import Doing, Output, Reply, TurnFailed
+from turnstep.workflows.turn.expressions import clip
 
 # Temporal terminates a run at 50 MiB or 51,200 events. Past these, what is left is for answering the queue.
 RUN_BYTES = 32 * limits.MIB
 RUN_EVENTS = 40_000
+R = TypeVar("R", bound=Record)
+
+VALUE_BYTES = 2000
+INSTRUCTIONS_BYTES = 16_000
+# With the variables and the user's message, these leave a turn's result under the payload limit.
+TRACE_BYTES = 256 * limits.KIB
+REPLIES_BYTES = 256 * limits.KIB
 
 
 def _history_bytes() -> int:
@@ -30,15 +40,19 @@ class DurableEffects:
     bundle: Bundle
     memory: Memory
     ask_user: Callable[[str, Json], Awaitable[bool]]
-    offers_sent: set[str]
+    report: Callable[[], "Report"]
+    """A turn that waits for a confirmation goes on in a new report."""
+    digests_sent: set[str]
     """The digests of the lists of tools that this run has sent whole."""
     _bytes_before: int = field(default_factory=_history_bytes)
 
     async def select(self, request: SelectionRequest, label: str) -> Selection:
         self._need_room()
+        if used := self.report().actions:
+            label += f" after {used[-1].name}"
         try:
             return await self._select(request, label)
-        except (ActivityError, ApplicationError) as error:
+        except FailureError as error:  # A local activity's time-out or cancellation comes unwrapped.
             raise TurnFailed(str(error.cause if isinstance(error, ActivityError) else error)) from None
 
     async def act(self, call: Call, label: str) -> Outcome:
@@ -50,6 +64,11 @@ class DurableEffects:
     async def confirm(self, name: str, parameters: Json) -> bool:
         return await self.ask_user(name, parameters)
 
+    def emit(self, output: Output) -> None:
+        if isinstance(output, Exception) and not isinstance(output, TurnFailed):
+            workflow.logger.error("Turn %d failed by a bug in turnstep", self.memory.turns, exc_info=output)
+        self.report().add(output)
+
     def new_key(self) -> str:
         return str(workflow.uuid4())
 
@@ -60,7 +79,7 @@ class DurableEffects:
         """Tools are most of a request, so history holds each list once a run, and again if a worker lacks it."""
         digest = digest_of(tools) if (tools := request.options.custom_actions) else None
         request = request.model_copy(update={"conversation_id": workflow.info().workflow_id, "actions_digest": digest})
-        if digest in self.offers_sent:
+        if digest in self.digests_sent:
             without_tools = request.options.model_copy(update={"custom_actions": []})
             try:
                 return await self._step(request.model_copy(update={"options": without_tools}), label)
@@ -68,10 +87,10 @@ class DurableEffects:
                 cause = error.cause if isinstance(error, ActivityError) else error
                 if not (isinstance(cause, ApplicationError) and cause.type == UNKNOWN_DIGEST):
                     raise
-                self.offers_sent.clear()  # A new worker lacks the other lists too.
+                self.digests_sent.clear()  # A new worker lacks the other lists too.
         selection = await self._step(request, label)
         if digest:
-            self.offers_sent.add(digest)
+            self.digests_sent.add(digest)
         return selection
 
     async def _step(self, request: SelectionRequest, label: str) -> Selection:
@@ -86,3 +105,43 @@ class DurableEffects:
             raise TurnFailed(f"the turn passed its limit of {limits.TURN_HISTORY_BYTES} bytes of history")
         if _history_bytes() > RUN_BYTES or workflow.info().get_current_history_length() > RUN_EVENTS:
             raise TurnFailed("this run's history is full; the next message begins a new run")
+
+
+class Report:
+    """What a turn has emitted, kept small enough to be its result."""
+
+    def __init__(self) -> None:
+        self.replies: list[str] = []
+        self.actions: list[ToolUse] = []
+        self.trace: list[TraceEntry] = []
+        self.error: str | None = None
+        self.doing = ""
+        self._trace_bytes = 0
+
+    def add(self, output: Output) -> None:
+        match output:
+            case Reply(text, fixed):
+                if not fixed and size_of([*self.replies, text]) > REPLIES_BYTES:
+                    raise TurnFailed(f"the turn passed its limit of {REPLIES_BYTES} (reply size)")
+                self.replies.append(text)
+            case Doing(text):
+                self.doing = text
+            case ToolUse():
+                self.actions.append(_clipped(output))
+            case TurnFailed():
+                self.error = clip(str(output), VALUE_BYTES)
+            case Exception():
+                self.error = clip(f"{type(output).__name__}: {output}", VALUE_BYTES)
+                self.trace.append(Crashed(error=type(output).__name__))
+            case _:
+                self._trace_bytes += size_of(entry := _clipped(output))
+                if self._trace_bytes <= TRACE_BYTES:
+                    self.trace.append(entry)
+
+
+def _clipped(record: R) -> R:
+    limit = {"instructions": INSTRUCTIONS_BYTES, "outputs": VALUE_BYTES, "before": VALUE_BYTES, "after": VALUE_BYTES}
+    values = {name: clip(value, limit[name]) for name, value in record if name in limit}
+    if size_of(parameters := getattr(record, "parameters", {})) > VALUE_BYTES:
+        values["parameters"] = {name: clip(value, VALUE_BYTES // len(parameters)) for name, value in parameters.items()}
+    return record.model_copy(update=values)

@@ -6,7 +6,7 @@ from typing import NoReturn
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from turnstep.schemas import limits, window
+from turnstep.schemas import limits
 from turnstep.schemas.conversation import (
     Answer,
     Continuation,
@@ -17,7 +17,8 @@ from turnstep.schemas.conversation import (
     TurnResult,
 )
 from turnstep.schemas.frozen import Json, size_of
-from turnstep.workflows.conversation.dispatcher import Desk
+from turnstep.schemas.window import window
+from turnstep.workflows.conversation.dispatcher import Dispatcher
 from turnstep.workflows.conversation.inbox import HandBack, Inbox, ReplyAsPerson, Send, Supply, Upgrade, refusal
 
 
@@ -29,14 +30,14 @@ class Conversation:
     @workflow.init
     def __init__(self, start: ConversationStart) -> None:
         self._inbox = Inbox(start.continuation.answered if start.continuation else [])
-        self._desk = Desk(start, self._inbox)
+        self._dispatcher = Dispatcher(start, self._inbox)
         self._ending = False
 
     @workflow.run
     async def run(self, start: ConversationStart) -> ConversationState:
         """Serve the queue until the conversation ends, and return where it stood."""
-        work = asyncio.create_task(self._desk.serve())
-        idle = asyncio.create_task(self._desk.wait_until_idle())
+        work = asyncio.create_task(self._dispatcher.serve())
+        idle = asyncio.create_task(self._dispatcher.wait_until_idle())
         try:
             await workflow.wait_condition(lambda: work.done() or idle.done() or self._ending)
         except asyncio.CancelledError:
@@ -46,12 +47,12 @@ class Conversation:
             if isinstance(failure, ApplicationError):  # it could not begin
                 await self._close(work, failure)
             raise failure
-        if work.done() and self._desk.memory.status != "ended":
+        if work.done() and self._dispatcher.memory.status != "ended":
             await workflow.wait_condition(workflow.all_handlers_finished)
             if not self._ending:
                 self._continue_as_new(start)
         await self._close(work, refusal("Ended", "the conversation has ended"))
-        return self._desk.state()
+        return self._dispatcher.state()
 
     @workflow.update
     async def send(self, message: Message) -> TurnResult:
@@ -96,11 +97,11 @@ class Conversation:
 
     @workflow.query
     def state(self) -> ConversationState:
-        return self._desk.state()
+        return self._dispatcher.state()
 
     @workflow.query
     def progress(self) -> Progress | None:
-        return self._desk.progress()
+        return self._dispatcher.progress()
 
     @send.validator
     @reply_as_person.validator
@@ -130,13 +131,13 @@ class Conversation:
 
     async def _close(self, work: asyncio.Task[None], error: ApplicationError) -> None:
         work.cancel()
-        self._desk.close()
+        self._dispatcher.close()
         self._inbox.close(error)
         await workflow.wait_condition(workflow.all_handlers_finished)
 
     def _continue_as_new(self, start: ConversationStart) -> NoReturn:
-        memory = self._desk.memory
-        carried = Continuation(bundle=self._desk.packed, memory=memory, answered=self._inbox.answered())
+        memory = self._dispatcher.memory
+        carried = Continuation(bundle=self._dispatcher.packed, memory=memory, answered=self._inbox.answered())
         if (excess := size_of(carried) - limits.PAYLOAD_BYTES) > 0:
-            memory.history = window.within_bytes(memory.history, size_of(memory.history) - excess)
+            memory.history = window(memory.history, max_bytes=size_of(memory.history) - excess)
         workflow.continue_as_new(ConversationStart(agent=start.agent, continuation=carried))

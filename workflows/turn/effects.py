@@ -1,10 +1,13 @@
-"""All that a turn needs from outside. The conversation supplies it from Temporal, and a test from memory."""
+"""All that a turn needs from outside, and all that it tells. The conversation supplies it, and a test from memory."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 from turnstep.schemas.calls import Call, Outcome
+from turnstep.schemas.conversation import ToolUse
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
+from turnstep.schemas.trace import TraceEntry
 
 
 class TurnFailed(Exception):
@@ -15,6 +18,24 @@ class Superseded(Exception):
     """The user moved on, or never answered, while the turn waited for a confirmation."""
 
 
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    fixed: bool = False
+    """It is an error or escalation message or a question, which is delivered whatever came before it."""
+
+
+@dataclass(frozen=True)
+class Doing:
+    """The step under way, for someone who waits."""
+
+    text: str
+
+
+Output = TraceEntry | ToolUse | Reply | Doing | Exception
+"""An exception is what ended the turn. Any but `TurnFailed` is a bug of ours."""
+
+
 class Effects(Protocol):
     async def select(self, request: SelectionRequest, label: str) -> Selection: ...
 
@@ -22,6 +43,9 @@ class Effects(Protocol):
 
     async def confirm(self, name: str, parameters: Json) -> bool:
         """Wait for the user's yes or no, or raise `Superseded`."""
+
+    def emit(self, output: Output) -> None:
+        """Tell the outside. Raises `TurnFailed` for a reply that does not fit."""
 
     def new_key(self) -> str: ...
 

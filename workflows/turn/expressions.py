@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, assert_never
 
+from pydantic_core import to_json
+
 from turnstep.schemas import expressions as tree
 from turnstep.schemas import limits
 
@@ -39,6 +41,12 @@ def show(value: Any) -> str:
     """A value as a template prints it."""
     value = _without_point_zero(value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def clip(value: Any, limit: int) -> Any:
+    """The value itself if it is short, or else the start of its text."""
+    data = value.encode() if isinstance(value, str) else to_json(value)
+    return value if len(data) <= limit else f"{data[:limit].decode(errors='ignore')}… ({len(data)} bytes in all)"
 
 
 def _value(node: tree.Expression, scope: Scope) -> Any:

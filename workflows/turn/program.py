@@ -1,37 +1,53 @@
 """An agent made ready to run: every default applied and every tool described, once for all its conversations."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
 from functools import lru_cache
+from itertools import groupby
 
-from turnstep.schemas.agent import Action, Topic
+from turnstep.schemas.agent import (
+    Action,
+    CancelCollect,
+    Delegate,
+    EndSession,
+    Escalate,
+    Input,
+    SetVariables,
+    Tool,
+    Topic,
+    UseAction,
+    Variable,
+    tools_of,
+)
 from turnstep.schemas.bundle import Bundle
+from turnstep.schemas.calls import Contract
+from turnstep.schemas.expressions import Template
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import readable
 from turnstep.schemas.selection import CustomAction, ModelOptions
-from turnstep.schemas.statements import Instruct, Statement, Transition
-from turnstep.schemas.tools import Delegate, EndSession, Escalate, SetVariables, Tool, UseAction
-from turnstep.workflows.turn import collect, inputs
+from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement, Transition, walk
+from turnstep.schemas.value_types import schema_of
 
 ROUTER_INSTRUCTIONS = "Pick the topic that fits the user's latest message, given the conversation so far."
 
 
-@dataclass(frozen=True)
-class ReadyTool:
-    """A tool, with what the model is shown of it and the action that it calls, if it calls one."""
-
-    tool: Tool
-    shown: CustomAction
+class CompiledTool(Tool):
+    definition: CustomAction
+    """What the model is shown of it."""
     action: Action | None
+    """What it calls, if it calls anything."""
 
 
-@dataclass(frozen=True)
-class ReadyTopic:
-    topic: Topic
-    instructions: list[Statement]
-    actions: dict[str, Action]
-    offers: list[ReadyTool]
-    alternatives: dict[int, list[list[str]]]
-    options: Json
+class CompiledTopic(Placed):
+    name: str
+    system: Template | None = None
+    router: bool = False
+    before: list[Statement] = []
+    instructions: list[Statement] = []
+    after: list[Statement] = []
+    actions: dict[str, Action] = {}
+    tools: list[CompiledTool] = []
+    alternatives: dict[int, list[list[str]]] = {}
+    options: Json = {}
 
 
 class Program:
@@ -46,11 +62,11 @@ class Program:
         self._declared = {topic.name: topic for topic in agent.topics}
         router = [] if agent.start else [self._agent_router()]
         self.start = agent.start or router[0].name
-        self.topics = {topic.name: self._ready(topic) for topic in [*agent.topics, *router]}
+        self.topics = {topic.name: self._topic(topic) for topic in [*agent.topics, *router]}
 
-    def binding_name(self, action: Action) -> str:
-        contract = self.bundle.contracts.get(action.target)
-        return contract.name if contract else action.target
+    def contract(self, action: Action) -> Contract:
+        """A target that nothing is bound to has an empty one, under its own name."""
+        return self.bundle.contracts.get(action.target) or Contract(name=action.target)
 
     def _agent_router(self) -> Topic:
         name = "agent_router"
@@ -59,20 +75,23 @@ class Program:
         tools = [Tool(name=topic, does=Transition(to=topic)) for topic in self._declared]
         return Topic(name=name, instructions=ROUTER_INSTRUCTIONS, tools=tools, router=True)
 
-    def _ready(self, topic: Topic) -> ReadyTopic:
+    def _topic(self, topic: Topic) -> CompiledTopic:
         actions = {action.name: action for action in topic.actions}
-        tools = topic.tools
-        if tools is None:
-            tools = [Tool(name=name, does=UseAction(action=name)) for name in actions]
         text = topic.instructions
         instructions: list[Statement] = [Instruct(text=text)] if isinstance(text, str) else text
         options = self.settings.model_dump(include=set(ModelOptions.model_fields))
         if overrides := self.settings.topics.get(topic.name):
             options |= overrides.model_dump(include=set(options), exclude_unset=True)
-        offers = [self._offer(topic, tool, actions) for tool in [*tools, *collect.tools(topic)]]
-        return ReadyTopic(topic, instructions, actions, offers, collect.alternatives(instructions), options)
+        return CompiledTopic.model_construct(
+            **{name: getattr(topic, name) for name in ("at", "name", "system", "router", "before", "after")},
+            instructions=instructions,
+            actions=actions,
+            tools=[self._tool(topic, tool, actions) for tool in [*tools_of(topic), *_collect_tools(topic)]],
+            alternatives=_alternatives(instructions),
+            options=options,
+        )
 
-    def _offer(self, topic: Topic, tool: Tool, actions: dict[str, Action]) -> ReadyTool:
+    def _tool(self, topic: Topic, tool: Tool, actions: dict[str, Action]) -> CompiledTool:
         action: Action | None = None
         shown: Json = {"description": "", "smart_chain_binding_name": f"@{tool.does.kind}", "examples": []}
         match tool.does:
@@ -89,26 +108,110 @@ class Program:
                 examples = [*(place.examples if place else []), *(configured.examples if configured else [])]
                 shown |= {"description": description or readable(name), "examples": examples}
             case SetVariables(asked=names):
-                shown["parameters"] = inputs.variables_schema(self.variables[name] for name in names)
+                shown["parameters"] = _object({name: _property(self.variables[name], None) for name in names}, [])
             case Escalate():
                 shown["description"] = "Escalate to human agent"
             case EndSession():
                 shown["description"] = "End the session"
         shown["description"] = tool.description or shown["description"]
         shown["examples"] = tool.examples or shown["examples"]
-        return ReadyTool(tool, CustomAction(module_id=topic.name, action_id=tool.name, **shown), action)
+        definition = CustomAction(module_id=topic.name, action_id=tool.name, **shown)
+        return CompiledTool.model_construct(**dict(tool), definition=definition, action=action)
 
     def _show_action(self, action: Action, use: UseAction | Delegate) -> Json:
-        contract = self.bundle.contracts.get(action.target)
+        contract = self.contract(action)
         return {
-            "description": action.description or (contract and contract.description) or readable(action.name),
-            "smart_chain_binding_name": self.binding_name(action),
-            "parameters": inputs.model_schema(action, contract, use.bound, use.asked),
-            "examples": contract.examples if contract else [],
-            "requires": contract.requires if contract else [],
+            "description": action.description or contract.description or readable(action.name),
+            "smart_chain_binding_name": contract.name,
+            "parameters": _model_schema(action, contract.parameters or {}, use.bound, use.asked),
+            "examples": contract.examples,
+            "requires": contract.requires,
         }
 
 
 @lru_cache(maxsize=64)
 def program_for(packed: str) -> Program:
     return Program(Bundle.unpack(packed))
+
+
+def declared_schema(action: Action) -> Json | None:
+    """All of an action's inputs as the script types them, to check a call whoever supplied its values."""
+    if action.inputs is None:
+        return None
+    properties = {item.name: schema_of(item.type) for item in action.inputs}
+    return _object(properties, [item.name for item in action.inputs if item.required])
+
+
+def _model_schema(action: Action, theirs: Json, bound: Collection[str], asked: Collection[str]) -> Json:
+    """The inputs that are left to the model, under the script's types and the binding's own constraints."""
+    known, needed = theirs.get("properties", {}), theirs.get("required", [])
+    if action.inputs is None:
+        properties = {name: schema for name, schema in known.items() if name not in bound}
+        return theirs | _object(properties, [name for name in needed if name not in bound])
+    inputs = [item for item in action.inputs if item.name not in bound and _is_left_to_model(item, asked)]
+    schema = _object(
+        {item.name: _property(item, known.get(item.name)) for item in inputs},
+        [item.name for item in inputs if item.default is None and (item.required or item.name in needed)],
+    )
+    return schema | {key: theirs[key] for key in ("$defs", "definitions") if key in theirs}
+
+
+def _is_left_to_model(item: Input, asked: Collection[str]) -> bool:
+    return item.name in asked or (item.default is None and item.required is not False)
+
+
+def _property(item: Input | Variable, theirs: object) -> Json:
+    ours = schema_of(item.type)
+    schema = ours | (theirs if isinstance(theirs, dict) else {})
+    if ours.get("type") == "integer":  # narrower than a binding's "number"
+        schema["type"] = "integer"
+    if item.default is not None:  # the script's default wins, and is applied when the call is made
+        schema.pop("default", None)
+    return schema | {"description": item.description or schema.get("description") or readable(item.name)}
+
+
+def _object(properties: Json, required: list[str]) -> Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _collect_tools(topic: Topic) -> list[Tool]:
+    """The two tools that a topic gains by collecting."""
+    if not (variables := _collected(topic.statements())):
+        return []
+    return [
+        Tool(
+            name=f"capture_{topic.name}_fields",
+            description="Store the values that the user has given. Leave out any that they have not.",
+            does=SetVariables(asked=variables),
+        ),
+        Tool(
+            name=f"cancel_{topic.name}_collect",
+            description="Stop asking for these values, because the user declines or wants something else.",
+            does=CancelCollect(),
+        ),
+    ]
+
+
+def _alternatives(statements: list[Statement]) -> dict[int, list[list[str]]]:
+    """For each `Collect` under a run of neighbouring `if`s, by `id`: what each other branch of the run collects.
+
+    A branch whose variables are all filled finishes the run.
+    """
+    found: dict[int, list[list[str]]] = {}
+    for _, run in groupby(
+        statements, key=lambda statement: isinstance(statement, If) and bool(_collected([statement]))
+    ):
+        bodies = [body for statement in run if isinstance(statement, If) for body in _bodies(statement)]
+        for body in bodies:
+            others = [names for other in bodies if other is not body and (names := _collected(other))]
+            inner = _alternatives(body)
+            found |= {id(one): others + inner.get(id(one), []) for one in walk(body) if isinstance(one, Collect)}
+    return found
+
+
+def _bodies(statement: If) -> list[list[Statement]]:
+    return [*(branch.body for branch in statement.branches), statement.otherwise]
+
+
+def _collected(statements: list[Statement]) -> list[str]:
+    return list(dict.fromkeys(one.variable for one in walk(statements) if isinstance(one, Collect)))

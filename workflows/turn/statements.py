@@ -8,12 +8,12 @@ from typing import Any, assert_never
 from turnstep.schemas.events import ActionEvent
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition
 from turnstep.schemas.trace import Changed
-from turnstep.workflows.turn import collect, variables
+from turnstep.workflows.turn import variables
 from turnstep.workflows.turn.effects import TurnFailed
 from turnstep.workflows.turn.expressions import EvaluationError, Scope, evaluate, render
-from turnstep.workflows.turn.invoke import Caller, arguments
-from turnstep.workflows.turn.program import ReadyTopic
-from turnstep.workflows.turn.report import clip
+from turnstep.workflows.turn.invoke import DECLINED, Invocation, invoke
+from turnstep.workflows.turn.program import CompiledTopic
+from turnstep.workflows.turn.state import Turn
 
 
 @contextmanager
@@ -29,13 +29,12 @@ def located(place: Placed, what: str = "") -> Iterator[None]:
 class Procedure:
     """One pass over some statements, and what it leaves behind."""
 
-    caller: Caller
-    ready: ReadyTopic | None
-    """The topic whose actions `run` may call. A connected agent's statements have none."""
+    turn: Turn
+    topic: CompiledTopic
     outputs: Any = None
     in_tool: bool = False
     """In a tool's callbacks, a transition is noted and the statements go on."""
-    prompt: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
     missing: Collect | None = None
     """The first `collect` that is still unanswered, and where its question belongs in the prompt."""
     missing_at: int = 0
@@ -43,7 +42,7 @@ class Procedure:
 
     @property
     def scope(self) -> Scope:
-        return variables.scope(self.caller.memory, self.outputs)
+        return variables.scope(self.turn.memory, self.outputs)
 
     async def run(self, statements: list[Statement]) -> str | None:
         """Return where a transition leads, if one was reached."""
@@ -55,15 +54,28 @@ class Procedure:
         return self.moved
 
     def assign(self, variable: str, value: Any) -> None:
-        before = self.caller.memory.variables.get(variable)
-        variables.write(self.caller.memory, {variable: value})
+        before = self.turn.memory.variables.get(variable)
+        variables.write(self.turn.memory, {variable: value})
         if value != before:
-            self.caller.report.note(Changed(variable=variable, before=clip(before), after=clip(value)))
+            self.turn.effects.emit(Changed(variable=variable, before=before, after=value))
+
+    def prompt(self) -> str:
+        """What the statements built. While a variable is to be asked for, the next turn starts in this topic."""
+        lines, name, memory = list(self.lines), self.topic.name, self.turn.memory
+        if self.missing and name not in self.turn.cancelled_collects:
+            memory.collecting = (name, self.missing.variable)
+            with located(self.missing):
+                message = render(self.missing.message, self.scope)
+            store = f"If the user has given {self.missing.variable}, store it with capture_{name}_fields."
+            lines.insert(self.missing_at, f"{store} Otherwise ask exactly this, word for word: {message}")
+        elif memory.collecting and memory.collecting[0] == name:
+            memory.collecting = None
+        return "\n".join(filter(None, lines))
 
     async def _execute(self, statement: Statement) -> None:
         match statement:
             case Instruct():
-                self.prompt.append(render(statement.text, self.scope))
+                self.lines.append(render(statement.text, self.scope))
             case Set():
                 self.assign(statement.variable, evaluate(statement.value, self.scope))
             case If():
@@ -75,19 +87,17 @@ class Procedure:
                 self.moved = self.moved or statement.to
             case Collect():
                 if self.missing is None and self._is_missing(statement):
-                    self.missing, self.missing_at = statement, len(self.prompt)
+                    self.missing, self.missing_at = statement, len(self.lines)
             case _:
                 assert_never(statement)
 
     async def _run_action(self, statement: Run) -> None:
-        if self.ready is None:
+        if (action := self.topic.actions.get(statement.action)) is None:
             raise TurnFailed(f'a connected agent has no action "{statement.action}" to run')
-        action = self.ready.actions[statement.action]
-        parameters = arguments(action, statement.bound, self.scope, {})
-        event = ActionEvent(module_id=self.ready.topic.name, action_id=action.name)
-        if not await self.caller.permitted(action, parameters, event):
+        event = ActionEvent(module_id=self.topic.name, action_id=action.name)
+        outcome = await invoke(self.turn, Invocation(action, "script", event, self.scope, statement.bound))
+        if outcome.failure == DECLINED:
             return
-        outcome = await self.caller.call(action, action.name, parameters)
         if outcome.failure:
             raise TurnFailed(f'action "{action.name}" failed ({outcome.failure.kind}): {outcome.failure.message}')
         own, self.outputs = self.outputs, outcome.result
@@ -96,15 +106,6 @@ class Procedure:
             self.outputs = (self.outputs if isinstance(self.outputs, dict) else {}) | own
 
     def _is_missing(self, statement: Collect) -> bool:
-        values = self.caller.memory.variables
-        others = self.ready.alternatives.get(id(statement), []) if self.ready else []
+        values = self.turn.memory.variables
+        others = self.topic.alternatives.get(id(statement), [])
         return not any(all(values.get(name) is not None for name in names) for names in [[statement.variable], *others])
-
-    def text(self, *, ask: bool) -> str:
-        """The prompt that the statements built, with the question for a missing variable if `ask`."""
-        pieces = list(self.prompt)
-        if ask and self.missing and self.ready:
-            with located(self.missing):
-                message = render(self.missing.message, self.scope)
-            pieces.insert(self.missing_at, collect.question(self.missing.variable, message, self.ready.topic.name))
-        return "\n".join(filter(None, pieces))

@@ -70,7 +70,8 @@ const STEPS = {
           el("summary", el("span.label", "Instructions"), el("span.excerpt", instructions.slice(0, 300) || "None")),
           el("p", { dir: "auto" }, instructions || "None"),
         ),
-        row("Offered", chips.length ? el("ul.chips", chips) : el("span", "No tools")),
+        row("Offered", chips.length ? el("ul.chips", chips) : el("span", entry.left_out ? "Not known" : "No tools")),
+        row("Left out", entry.left_out > 0 && el("span", `${count(entry.left_out, "tool")}, by the shortlist`)),
         row("Withheld", reasons.length > 0 && el("ul.withheld", reasons)),
         row("Parameters", pick !== REPLY && fields(parameters)),
       ),
@@ -92,6 +93,8 @@ const STEPS = {
       ),
     );
   },
+
+  crashed: ({ error }) => step("ran.failed", ["Crashed ", el("code", error)], ["a bug in turnstep; see the worker's log"]),
 
   changed: ({ variable, before, after }) =>
     step("changed", ["Set ", el("code", variable), el("span.change", el("del", json(before)), " → ", el("ins", json(after)))], []),

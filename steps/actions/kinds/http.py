@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from turnstep.schemas import limits
-from turnstep.schemas.bindings import HttpBinding, Terms
-from turnstep.schemas.calls import Attempt
+from turnstep.schemas.bindings import HttpBinding
+from turnstep.schemas.calls import Call
 from turnstep.schemas.frozen import Json
-from turnstep.steps.actions.failures import ActionFailed, Unanswered, UnusableResult
+from turnstep.steps.actions.declare import ActionFailed, Unanswered, UnusableResult
 from turnstep.steps.actions.runner import Runner
-from turnstep.steps.config.references import VARIABLE, Place, Variables
+from turnstep.steps.config.references import VARIABLE, Place
 
 if TYPE_CHECKING:
     from turnstep.steps.actions.kinds.http_client import Client, Response
@@ -40,41 +40,39 @@ def check_headers(headers: dict[str, str], place: Place) -> None:
             raise (place / name).error("a header's name is one word, and its value one line of ASCII")
 
 
-class HttpRunner(Runner):
-    kind = "http"
+class HttpRunner(Runner[HttpBinding]):
+    binding_type = HttpBinding
+    _client: "Client | None" = None
 
-    def __init__(self, binding: HttpBinding, place: Place) -> None:
-        super().__init__(binding.over(Terms(attempts=3, timeout=30, repeatable=binding.method == "GET")), place)
-        self._binding = binding
-        self._url = binding.url
-        self._headers: dict[str, str] = {}
-        self._client: Client | None = None
+    def defaults(self) -> Json:
+        binding = self.binding
         if not VARIABLE.search(binding.url):
-            check_url(binding.url, place / "url")
+            check_url(binding.url, self.place / "url")
         if declared := (binding.parameters or {}).get("properties"):
             for name in (*PLACEHOLDER.findall(VARIABLE.sub("", binding.url)), *binding.query):
                 if name not in declared:
-                    raise (place / "parameters").error(f'has no "{name}", which the URL or the query takes')
+                    raise self.error("parameters", f'has no "{name}", which the URL or the query takes')
+        return {"attempts": 3, "repeatable": binding.method == "GET"}
 
-    def prepare(self, variables: Variables) -> None:
-        self._url = variables.fill(self._binding.url, self.place / "url").partition("#")[0]
-        headers = variables.fill_table(self._binding.headers, self.place / "headers")
+    def prepare(self) -> None:
+        self._url = self.fill("url", self.binding.url).partition("#")[0]
+        headers = self.context.variables.fill_table(self.binding.headers, self.place / "headers")
         self._headers = {name: value.strip() for name, value in headers.items()}
         check_url(self._url, self.place / "url")
         check_headers(self._headers, self.place / "headers")
 
-    def check(self, parameters: Json) -> None:
-        self._request(parameters)
+    def check(self, inputs: Json) -> None:
+        self._request(inputs)
 
-    async def run(self, attempt: Attempt) -> Any:
+    async def run(self, call: Call, attempt: int) -> Any:
         from turnstep.steps.actions.kinds.http_client import Client
 
         self._client = self._client or Client(self._headers, self.terms.timeout)
-        url, body = self._request(attempt.call.parameters)
-        response = await self._client.send(self._binding.method, url, body, attempt.call)
+        url, body = self._request(call.parameters)
+        response = await self._client.send(self.binding.method, url, body, call)
         if not 200 <= response.status < 300:
-            logger.warning("%s answered %s with HTTP %d", self.place.key, attempt.call.action_id, response.status)
-            raise self._refusal(response, attempt)
+            logger.warning("%s answered %s with HTTP %d", self.place.key, call.action_id, response.status)
+            raise self._refusal(response, call, attempt)
         if len(response.body) > limits.RESPONSE_BYTES:
             raise UnusableResult(f"the response is over the limit of {limits.RESPONSE_BYTES} bytes")
         try:
@@ -92,8 +90,8 @@ class HttpRunner(Runner):
         url = PLACEHOLDER.sub(lambda match: _segment(match[1], parameters.get(match[1])), self._url)
         in_url = PLACEHOLDER.findall(self._url)
         left = {name: value for name, value in parameters.items() if name not in in_url}
-        has_body = self._binding.method not in ("GET", "DELETE")
-        query = {name: left.pop(name) for name in list(left) if name in self._binding.query or not has_body}
+        has_body = self.binding.method not in ("GET", "DELETE")
+        query = {name: left.pop(name) for name in list(left) if name in self.binding.query or not has_body}
         pairs = [
             (name, _text(item))
             for name, value in query.items()
@@ -104,10 +102,10 @@ class HttpRunner(Runner):
             url += ("&" if "?" in url else "?") + urlencode(pairs, quote_via=quote)
         return url, left if has_body else None
 
-    def _refusal(self, response: "Response", attempt: Attempt) -> Exception:
-        status, action_id = response.status, attempt.call.action_id
+    def _refusal(self, response: "Response", call: Call, attempt: int) -> Exception:
+        status, action_id = response.status, call.action_id
         wait = _seconds(response.retry_after)
-        if status == 409 and attempt.number > 1:
+        if status == 409 and attempt > 1:
             pause = min(STILL_RUNNING_SECONDS, self.terms.timeout or STILL_RUNNING_SECONDS)
             return Unanswered("an earlier attempt is still running", pause if wait is None else wait)
         if status in (400, 404, 409, 422):

@@ -11,7 +11,7 @@ import httpx2
 from turnstep.schemas import limits
 from turnstep.schemas.calls import Call
 from turnstep.schemas.frozen import Json
-from turnstep.steps.actions.failures import ActionFailed, Unanswered
+from turnstep.steps.actions.declare import ActionFailed, Unanswered
 
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 CONNECT_SECONDS = 5

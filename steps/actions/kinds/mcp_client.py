@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from turnstep.schemas.bindings import McpBinding
 from turnstep.schemas.calls import Call
-from turnstep.steps.actions.failures import ActionFailed, Unanswered
+from turnstep.steps.actions.declare import ActionFailed, Unanswered
 from turnstep.steps.actions.kinds.http_client import unlogged
 
 CONNECT_SECONDS = 60

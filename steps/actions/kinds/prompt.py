@@ -4,8 +4,8 @@ from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, meta
 
-from turnstep.schemas.bindings import PromptBinding, Terms
-from turnstep.schemas.calls import Attempt
+from turnstep.schemas.bindings import PromptBinding
+from turnstep.schemas.calls import Call
 from turnstep.schemas.events import UserMessage
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import (
@@ -16,36 +16,32 @@ from turnstep.schemas.selection import (
     SelectionRequest,
 )
 from turnstep.schemas.value_types import schema_of
-from turnstep.steps.actions.failures import ActionFailed
-from turnstep.steps.actions.runner import Runner, Select
-from turnstep.steps.config.references import Place
+from turnstep.steps.actions.declare import ActionFailed
+from turnstep.steps.actions.runner import Runner
 from turnstep.steps.templates import InvalidTemplate, render
 
 INSTRUCTIONS = "Do what the message asks. Give the result alone, with no introduction."
 ALL_INPUTS = "inputs"  # for names that Jinja cannot spell, such as a script's "Input:query"
 
 
-class PromptRunner(Runner):
-    kind = "prompt"
+class PromptRunner(Runner[PromptBinding]):
+    binding_type = PromptBinding
 
-    def __init__(self, binding: PromptBinding, place: Place, select: Select | None) -> None:
+    def defaults(self) -> Json:
         try:
-            names = meta.find_undeclared_variables(Environment().parse(binding.template)) - {ALL_INPUTS}
+            names = meta.find_undeclared_variables(Environment().parse(self.binding.template)) - {ALL_INPUTS}
         except TemplateSyntaxError as error:
-            raise (place / "template").error(f"line {error.lineno}: {error.message}") from None
+            raise self.error("template", f"line {error.lineno}: {error.message}") from None
         schema = {"type": "object", "properties": {name: {} for name in sorted(names)}, "additionalProperties": True}
-        super().__init__(binding.over(Terms(parameters=schema, attempts=3, timeout=120, repeatable=True)), place)
-        self._binding = binding
-        self._select = select
+        return {"parameters": schema, "attempts": 3, "timeout": 120, "repeatable": True}
 
-    def check(self, parameters: Json) -> None:
-        self._render(parameters)
+    def check(self, inputs: Json) -> None:
+        self._render(inputs)
 
-    async def run(self, attempt: Attempt) -> Any:
+    async def run(self, call: Call, attempt: int) -> Any:
         from temporalio.exceptions import ApplicationError
 
-        assert self._select, "a catalog that is only read has no model"
-        call = attempt.call
+        assert self.context.select, "a catalog that is only read has no model"
         outputs = {name: field.type for name, field in self.terms.outputs.items()} or call.outputs
         wants_text = not self.terms.outputs and list(outputs.values()) in ([], ["string"])
         request = SelectionRequest(
@@ -53,7 +49,7 @@ class PromptRunner(Runner):
             history=[UserMessage(text=self._render(call.parameters))],
             content_template=INSTRUCTIONS,
             options=Options(
-                **self._binding.options.model_dump(exclude_unset=True),
+                **self.binding.options.model_dump(exclude_unset=True),
                 enabled_module_ids=[USER_INTERACTOR],
                 custom_actions=[] if wants_text else [_answer_with(outputs)],
                 disabled_action_ids=[] if wants_text else [SEND_MESSAGE],
@@ -62,7 +58,7 @@ class PromptRunner(Runner):
             conversation_id=call.conversation_id,
         )
         try:
-            selection = await self._select(request)
+            selection = await self.context.select(request)
         except ApplicationError as error:
             if error.non_retryable:
                 raise ActionFailed("escalate", f"{call.action_id} got no usable answer from the model.") from error
@@ -72,7 +68,7 @@ class PromptRunner(Runner):
 
     def _render(self, parameters: Json) -> str:
         try:
-            return render(self._binding.template, {ALL_INPUTS: parameters, **parameters})
+            return render(self.binding.template, {ALL_INPUTS: parameters, **parameters})
         except InvalidTemplate as error:
             raise ActionFailed("ask_user", f"Invalid inputs: {error}") from None
 

@@ -13,13 +13,12 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from turnstep.schemas.bindings import Terms
-from turnstep.schemas.calls import Attempt
+from turnstep.schemas.bindings import PythonBinding, Terms
+from turnstep.schemas.calls import Call
 from turnstep.schemas.frozen import Json
-from turnstep.steps.actions.declare import ActionContext, declared_terms
-from turnstep.steps.actions.failures import ActionFailed
+from turnstep.steps.actions.declare import ActionContext, ActionFailed, declared_terms
 from turnstep.steps.actions.runner import Runner
-from turnstep.steps.config.references import Place
+from turnstep.steps.config.references import import_reference
 
 # The loop's own pool has a handful of threads and also resolves host names, so slow actions would starve it.
 THREADS = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turnstep-action")
@@ -32,10 +31,13 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-class PythonRunner(Runner):
-    kind = "python"
+class PythonRunner(Runner[PythonBinding]):
+    binding_type = PythonBinding
 
-    def __init__(self, function: Callable[..., Any], terms: Terms, place: Place) -> None:
+    def defaults(self) -> Json:
+        function, place = self.binding.function, self.place
+        if isinstance(function, str):
+            function = import_reference(function, self.context.folder, place / "function")
         if not inspect.isroutine(function):
             raise place.error(f"{function!r} is not a function")
         self._function = function
@@ -50,14 +52,13 @@ class PythonRunner(Runner):
             if documented.description and documented.arg_name in schema["properties"]:
                 schema["properties"][documented.arg_name].setdefault("description", documented.description)
         defaults = Terms(description=(docstring.description or "").strip(), parameters=schema, attempts=3, timeout=30)
-        super().__init__(terms.over((declared_terms(function) or Terms()).over(defaults)), place)
+        return dict((declared_terms(function) or Terms()).over(defaults))
 
-    def check(self, parameters: Json) -> None:
-        self._parse(parameters)
+    def check(self, inputs: Json) -> None:
+        self._parse(inputs)
 
-    async def run(self, attempt: Attempt) -> Any:
-        call = attempt.call
-        context = ActionContext(call.key, attempt.number, call.conversation_id)
+    async def run(self, call: Call, attempt: int) -> Any:
+        context = ActionContext(call.key, attempt, call.conversation_id)
         invoke = partial(self._function, **self._parse(call.parameters), **dict.fromkeys(self._contexts, context))
         if inspect.iscoroutinefunction(self._function):
             return await invoke()

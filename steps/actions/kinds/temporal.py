@@ -2,29 +2,32 @@
 
 from typing import Any
 
-from turnstep.schemas.bindings import ActivityBinding, OutputFields, Terms, WorkflowBinding
+from turnstep.schemas.bindings import ActivityBinding, OutputFields, WorkflowBinding
 from turnstep.schemas.calls import Callee
-from turnstep.steps.actions.failures import UnusableResult
+from turnstep.schemas.frozen import Json
+from turnstep.steps.actions.declare import UnusableResult
 from turnstep.steps.actions.runner import Runner
-from turnstep.steps.config.references import Place
 
 
-class ActivityRunner(Runner):
-    kind = "activity"
+class ActivityRunner(Runner[ActivityBinding]):
+    binding_type = ActivityBinding
 
-    def __init__(self, binding: ActivityBinding, place: Place) -> None:
-        super().__init__(binding.over(Terms(attempts=1, timeout=30)), place)
+    def defaults(self) -> Json:
+        binding = self.binding
         self.callee = Callee(
             name=binding.activity, task_queue=binding.task_queue, arguments=binding.arguments, fields=binding.outputs
         )
+        return {}
 
 
-class WorkflowRunner(Runner):
-    kind = "workflow"
+class WorkflowRunner(Runner[WorkflowBinding]):
+    binding_type = WorkflowBinding
 
-    def __init__(self, binding: WorkflowBinding, place: Place) -> None:
-        super().__init__(binding.over(Terms(attempts=1)), place)
-        self.callee = Callee(name=binding.workflow, task_queue=binding.task_queue, fields=binding.outputs)
+    def defaults(self) -> Json:
+        self.callee = Callee(
+            name=self.binding.workflow, task_queue=self.binding.task_queue, fields=self.binding.outputs
+        )
+        return {"timeout": None}
 
 
 def payload_of(output: Any, fields: OutputFields, declared: dict[str, str]) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from turnstep.app.local.stack import local_stack
 from turnstep.schemas import SelectionRequest
 from turnstep.steps.config.settings import Settings
-from turnstep.steps.selection.selector import Selector
+from turnstep.steps.selection.activity import Selector
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1800)]
 

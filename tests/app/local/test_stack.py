@@ -101,7 +101,7 @@ async def test_nothing_is_left_running_when_a_command_ends_during_the_start(cach
         await asyncio.sleep(0.01)
     command.send_signal(ending)
     assert b"Traceback" not in (await command.communicate())[1]
-    # The keeper and the server both hold this lock for as long as they live.
+    # The supervisor and the server both hold this lock for as long as they live.
     with (cache / "temporal" / "running.lock").open("ab") as running:
         await asyncio.wait_for(lock(running), 30)
 

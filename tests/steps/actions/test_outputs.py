@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.acting import configured
 from turnstep.schemas import OutputField
 from turnstep.schemas.value_types import SCALARS
-from turnstep.steps.actions.failures import UnusableResult
+from turnstep.steps.actions.declare import UnusableResult
 from turnstep.steps.actions.outputs import read_result
 
 

@@ -1,4 +1,4 @@
-from turnstep.steps.cache.memory import MemoryCache
+from turnstep.steps.cache.store import MemoryCache
 
 
 async def test_variants_expire_together_from_the_first():

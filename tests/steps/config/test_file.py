@@ -75,7 +75,7 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
         (HTTP.replace("example", "example:port"), "bindings.A.url: must start with"),
         (HTTP.replace("http://", ""), "bindings.A.url: must start with"),
         ("[bindings.'flow://A']\nkind = 'http'", 'bindings."flow://A".url: missing'),
-        ("[bindings.A]\nkind = 'rest'", 'bindings.A.kind: unknown kind "rest"; use one of python, http'),
+        ("[bindings.A]\nkind = 'rest'", 'bindings.A.kind: unknown kind "rest"; use one of activity, http, mcp'),
         ("[bindings.a.b]\nkind = 'http'", "bindings.a.kind: missing; .* needs quotes"),
         ("[bindings.A]\nkind = 'mcp'", "bindings.A: give either `command`"),
         ("[bindings.A]\nkind = 'prompt'\ntemplate = '{{ a'", "bindings.A.template: line 1"),

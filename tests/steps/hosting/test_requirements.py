@@ -2,7 +2,7 @@ import pytest
 
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.config.settings import Settings, read_settings
-from turnstep.steps.hosting import requirements
+from turnstep.steps.hosting import lifecycle
 
 
 @pytest.fixture(autouse=True)
@@ -18,25 +18,25 @@ def refusal(function, *arguments):
 
 
 def test_every_missing_setting_is_named_at_once():
-    message = refusal(requirements.check, Settings())
+    message = refusal(lifecycle.check_settings, Settings())
     assert all(name in message for name in ("TEMPORAL_ADDRESS", "TURNSTEP_MODEL", "OPENAI_API_KEY"))
 
 
 def test_a_role_needs_a_queue_for_selections(monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", "127.0.0.1:1")
     settings = Settings(model="m", api_key="k", role="selections")
-    assert "TURNSTEP_SELECTION_TASK_QUEUE" in refusal(requirements.check, settings)
+    assert "TURNSTEP_SELECTION_TASK_QUEUE" in refusal(lifecycle.check_settings, settings)
 
 
 def test_an_api_key_loses_its_newline_and_turns_tls_on(monkeypatch):
     monkeypatch.setenv("TEMPORAL_API_KEY", "hush\n")
-    connection = requirements.temporal_connection()
+    connection = lifecycle.temporal_connection()
     assert (connection["api_key"], bool(connection["tls"])) == ("hush", True)
 
 
 def test_a_missing_certificate_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("TEMPORAL_TLS_SERVER_CA_CERT_PATH", str(tmp_path / "gone.pem"))
-    assert "gone.pem" in refusal(requirements.temporal_connection)
+    assert "gone.pem" in refusal(lifecycle.temporal_connection)
 
 
 @pytest.mark.parametrize(

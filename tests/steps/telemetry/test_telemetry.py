@@ -193,6 +193,31 @@ async def test_a_host_keeps_its_provider_and_its_interceptor(
     ] == "c-1"
 
 
+BROKEN_WORKER = """
+from turnstep import schemas, worker
+
+def a_bug(_):
+    return {}["missing"]
+
+schemas.Selection.is_reply = property(a_bug)
+worker.main()
+"""
+
+
+async def test_a_bug_of_ours_is_in_the_log_the_trace_and_a_metric(tmp_path, environment, model, receiver, conversation):
+    model.script(say("Hello."))
+    chat = conversation()
+    async with worker_process(tmp_path, environment, ("-c", BROKEN_WORKER)) as worker:
+        turn = await chat.send("Hello")
+        await stop(worker)
+    assert (turn.status, turn.error) == ("open", "KeyError: 'missing'")
+    [logged] = [entry for entry in worker.log if entry["level"] == "error"]
+    assert logged["conversation_id"] == chat.id and "in a_bug" in logged["exception"]
+    assert turn.trace[-1].model_dump() == {"kind": "crashed", "error": "KeyError"}
+    labels = {"turnstep.stage": "turn", "error.type": "InternalError"}
+    assert sum(point.as_int for point in receiver.points("turnstep.failures", labels)) == 1
+
+
 async def test_a_request_to_the_server_continues_its_callers_trace(tmp_path, environment, model, receiver, queue):
     model.script(say("Hello."))
     port, caller = free_port(), "00f067aa0ba902b7"

@@ -3,14 +3,17 @@
 import json
 
 import pytest
+from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.worker import Replayer
 
 from tests.hosting import hosting
+from tests.worker_process import until
 from turnstep.schemas import Action, Agent, Topic
 from turnstep.schemas.calls import ATTEMPT, PLAN
 from turnstep.schemas.selection import STEP
 from turnstep.steps import ActionFailed, action
-from turnstep.testing import call, say
+from turnstep.testing import call, raw, say
+from turnstep.testing.answers import delayed
 from turnstep.workflows import Conversation
 
 DESCRIPTION = "Find a parcel by its number."
@@ -63,6 +66,20 @@ async def test_a_run_holds_its_tools_once_and_every_prompt_whole(temporal, queue
     assert (calls, local_activities(history)) == ([(7, 2), (7, 2)], [])
 
 
+class SortsKeys(DefaultPayloadConverter):
+    """As any converter derived from the default does."""
+
+
+@pytest.mark.filterwarnings("ignore:If you're using Pydantic", "ignore::pydantic.PydanticDeprecatedSince20")
+async def test_the_tools_are_known_again_whatever_order_their_keys_arrive_in(temporal, queue):
+    converter = DataConverter(payload_converter_class=SortsKeys)
+    async with hosting(temporal, queue, AGENT, answer, actions=finder([]), converter=converter) as h:
+        conversation = h.conversation()
+        await conversation.send("one")
+        [history] = await h.runs(conversation)
+    assert [DESCRIPTION in json.dumps(request) for request in scheduled(history, STEP)] == [True, False]
+
+
 @pytest.mark.parametrize("lean", [False, True])
 async def test_a_new_worker_is_sent_the_tools_again(temporal, queue, lean):
     async with hosting(temporal, queue, AGENT, answer, actions=finder([]), lean=lean) as h:
@@ -100,3 +117,28 @@ async def test_lean_keeps_prompts_out_of_history_and_actions_in_activities(tempo
     assert DESCRIPTION in json.dumps(h.model.requests[0])
     assert not any(DESCRIPTION.encode() in event.SerializeToString() for event in history.events)
     assert [entry.instructions for entry in turn.trace if entry.kind == "selected"] == ["Be brief."] * 2
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_the_trace_offers_only_what_the_shortlist_showed(temporal, queue, fails):
+    names = ["find_parcel", "weigh_letter", "sell_stamps"]
+    topic = Topic(name="desk", actions=[Action(name=name, target="find", description=name) for name in names])
+    agent = Agent(name="post", start="desk", topics=[topic])
+    async with hosting(
+        temporal, queue, agent, [raw(401, {}) if fails else say("Hi.")], actions=finder([]), shortlist=1
+    ) as h:
+        selected = (await h.conversation().send("Some stamps, please")).trace[-1]
+    assert [tool["function"]["name"] for tool in h.model.requests[0]["tools"]] == ["sell_stamps"]
+    assert selected.offered == ([] if fails else ["sell_stamps"])
+    assert selected.left_out == 2
+
+
+@pytest.mark.parametrize("lean", [False, True])
+async def test_ending_during_a_selection_is_no_bug(temporal, queue, lean, caplog):
+    async with hosting(temporal, queue, AGENT, [delayed(60, say("Late."))], actions=finder([]), lean=lean) as h:
+        await (conversation := h.conversation()).submit("one")
+        await until(lambda: h.model.requests)
+        await conversation.end()
+        [turn] = (await conversation.transcript()).turns
+    assert "crashed" not in [entry.kind for entry in turn.trace]
+    assert "a bug in turnstep" not in caplog.text

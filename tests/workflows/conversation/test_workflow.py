@@ -10,11 +10,10 @@ from temporalio.client import WorkflowExecutionStatus
 
 from tests.hosting import hosting
 from turnstep.schemas import Action, Agent, AgentMessage, Topic, UserMessage, limits
-from turnstep.schemas.agent import Input, Variable
+from turnstep.schemas.agent import EndSession, Escalate, Input, Tool, UseAction, Variable
 from turnstep.schemas.conversation import ConversationStart, ConversationState
 from turnstep.schemas.expressions import Reference
 from turnstep.schemas.statements import Instruct
-from turnstep.schemas.tools import EndSession, Escalate, Tool, UseAction
 from turnstep.steps import action
 from turnstep.testing import call, delayed, raw, say
 from turnstep.workflows import Conversation, ConversationError

@@ -12,11 +12,12 @@ from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.calls import Contract, Outcome
 from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.conversation import Memory
+from turnstep.workflows.conversation.effects import Report
 from turnstep.workflows.turn import variables
 from turnstep.workflows.turn.effects import Superseded
-from turnstep.workflows.turn.loop import Turn
+from turnstep.workflows.turn.loop import take_turn
 from turnstep.workflows.turn.program import program_for
-from turnstep.workflows.turn.report import Report
+from turnstep.workflows.turn.state import Turn
 
 ERROR = "Sorry, something went wrong. Please try again."
 UNKNOWN = Failure(kind="escalate", message="no answer", outcome_unknown=True)
@@ -39,7 +40,7 @@ class Stage:
 
     async def turn(self, *steps, text="hi"):
         self.steps, self.requests, self.calls, self.report = deque(steps), [], [], Report()
-        await Turn(self.program, self.memory, self.report, self).take(text)
+        await take_turn(Turn(self.program, self.memory, self), text)
         assert not self.steps and "IndexError" not in (self.report.error or ""), self.report.error
         return self.report
 
@@ -62,6 +63,9 @@ class Stage:
         if (answer := self.steps.popleft()) is None:
             raise Superseded
         return answer
+
+    def emit(self, output):
+        self.report.add(output)
 
     def new_key(self):
         return next(self.keys)
@@ -171,7 +175,7 @@ async def test_a_failed_tool_is_told_to_the_model_and_a_failed_run_ends_the_turn
 async def test_the_window_always_holds_the_whole_current_turn():
     stage = Stage(LOANS, max_history_events=1, topics={"desk": {"temperature": 0.5}}, temperature=1, max_tokens=9)
     await stage.turn(*[pick("renew_book", title="Dune"), {"owed": 0}, {}] * 2, "Done.")
-    assert [request.options.max_history_events for request in stage.requests] == [1, 2, 3]
+    assert [len(request.history) for request in stage.requests] == [1, 2, 3]
     assert (stage.requests[0].options.temperature, stage.requests[0].options.max_tokens) == (0.5, 9)
 
 

@@ -1,7 +1,7 @@
-"""Run a server for as long as any command uses it: `python keeper.py USERS_LOCK RUNNING_FD COMMAND...`.
+"""Run a server for as long as any command uses it: `python supervisor.py USERS_LOCK RUNNING_FD COMMAND...`.
 
-Each command holds a shared lock on USERS_LOCK, so the keeper gets it exclusively once the last one has gone, even
-if that one was killed. The keeper and the server inherit RUNNING_FD, a lock that tells others that they are alive.
+Each command holds a shared lock on USERS_LOCK, so the supervisor gets it exclusively once the last one has gone,
+even if that one was killed. It and the server inherit RUNNING_FD, a lock that tells others that they are alive.
 This file runs as a script and imports only the standard library.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 GRACE_SECONDS = 5
 
 
-def keep(users_lock: Path, running: int, command: list[str]) -> None:
+def supervise(users_lock: Path, running: int, command: list[str]) -> None:
     finished = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: finished.set())
     # Never closed: newcomers wait on this lock until the process, and so the old server, is gone.
@@ -41,4 +41,4 @@ def keep(users_lock: Path, running: int, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    keep(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    supervise(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])

@@ -2,7 +2,7 @@ import asyncio
 import time
 
 from turnstep.schemas import SelectionRequest
-from turnstep.steps.models.pace import Pace
+from turnstep.steps.models.transport import RateLimit
 from turnstep.steps.selection import Selector
 from turnstep.testing import ScriptedModel, say
 
@@ -21,7 +21,7 @@ async def test_the_limit_counts_every_call_of_the_model_repairs_included():
 
 
 async def test_a_cancelled_caller_does_not_hold_up_the_next():
-    pace = Pace(1 / 3600)
+    pace = RateLimit(1 / 3600)
     await pace.wait()
     due = pace._next
     waiting = asyncio.create_task(pace.wait())

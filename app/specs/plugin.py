@@ -12,7 +12,7 @@ from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
 from turnstep.steps.actions.catalog import Catalog
-from turnstep.steps.actions.failures import ActionFailed
+from turnstep.steps.actions.declare import ActionFailed
 from turnstep.steps.actions.registry import Registry, Simulation
 from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.config.settings import Settings
@@ -28,12 +28,12 @@ class Stubbing:
 
     def answer(self, call: Call) -> Json | Failure | None:
         """A tool's own stub wins over its action's."""
-        offers = [offer for offer in self.subject.offers if offer.tool.name == call.action_id]
-        actions = [offer.action.name for offer in offers if offer.action and offer.action.target == call.target]
+        tools = [tool for tool in self.subject.tools if tool.name == call.action_id]
+        actions = [tool.action.name for tool in tools if tool.action and tool.action.target == call.target]
         return next((self.stubs[name] for name in (call.action_id, *actions) if name in self.stubs), None)
 
 
-class Rehearsal(TurnstepPlugin):
+class SpecPlugin(TurnstepPlugin):
     """Serves each version of the agent under a name of its own."""
 
     def __init__(self, subjects: list[Subject], config: Config, *, live: bool) -> None:
@@ -55,7 +55,7 @@ class Rehearsal(TurnstepPlugin):
 
     @cached_property
     def _registry(self) -> Registry:
-        return _StandIns(self._config, self.stubbings, self._select, live=self._live)
+        return _StubRegistry(self._config, self.stubbings, self._select, live=self._live)
 
 
 def _uncached(settings: AgentSettings) -> AgentSettings:
@@ -63,7 +63,7 @@ def _uncached(settings: AgentSettings) -> AgentSettings:
     return settings.model_copy(update={"cache_variants": 0, "topics": topics})
 
 
-class _StandIns(Registry):
+class _StubRegistry(Registry):
     """Bindings keep their descriptions, constraints, order and confirmations, since those shape the model's choices.
 
     Unless the run is live, none is prepared or connected, so it needs no secret and can change nothing.
@@ -77,15 +77,13 @@ class _StandIns(Registry):
     def contract(self, target: str) -> Contract | None:
         return self._described.contract(target)
 
-    def _runner(self, call: Call) -> Runner:
+    def _runner(self, call: Call) -> Runner[Any]:
         stubbing = self._stubbings.get(call.conversation_id or "")
         stub = stubbing.answer(call) if stubbing else None
         if self._live and stub is None:
             return super()._runner(call)
-        simulation = Simulation(lambda call: _answer(call, stub))
-        if contract := self.contract(call.target):
-            simulation.terms = simulation.terms.model_copy(update={"parameters": contract.parameters})
-        return simulation
+        contract = self.contract(call.target)
+        return Simulation(lambda call: _answer(call, stub), contract.parameters if contract else None)
 
 
 def _answer(call: Call, stub: Json | Failure | None) -> Any:

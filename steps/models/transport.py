@@ -1,10 +1,12 @@
-"""The connection to a model provider, with its quick retries."""
+"""The connection to a model provider, with its rate limit and quick retries."""
 
 import asyncio
 import logging
 import re
+import time
 from contextlib import suppress
 from functools import cached_property
+from urllib.parse import urlsplit
 
 import httpx2
 import openai
@@ -20,12 +22,12 @@ from tenacity import (
 
 from turnstep.schemas.frozen import Json
 from turnstep.steps.config.settings import Settings
-from turnstep.steps.models.faults import MESSAGE_CHARACTERS, Fault, ProviderError, diagnose
-from turnstep.steps.models.pace import Pace
-from turnstep.steps.models.question import Answer, Reader, text_of
-from turnstep.steps.models.quirks import QUIRKS, usual_quirks
-from turnstep.steps.models.reading import parsed
+from turnstep.steps.models.api import Reader, parsed, text_of
+from turnstep.steps.models.faults import MESSAGE_CHARACTERS, QUIRKS, Fault, ProviderError, diagnose, usual_quirks
+from turnstep.steps.models.model import ModelResponse
+from turnstep.steps.telemetry import signals
 from turnstep.steps.telemetry.observers import model_call
+from turnstep.steps.telemetry.signals import Labels
 
 logger = logging.getLogger(__name__)
 
@@ -37,20 +39,43 @@ CONNECT_SECONDS = 5
 _backoff = wait_exponential(multiplier=0.1) + wait_random(0, 0.1)
 
 
-class Provider:
+class RateLimit:
+    """Spaces calls evenly, in the order in which they came. A caller that is cancelled gives up its place."""
+
+    def __init__(self, per_second: float | None) -> None:
+        self._interval = 1 / per_second if per_second else 0
+        self._next = 0.0
+        self._queue = asyncio.Lock()
+
+    async def wait(self) -> None:
+        if not self._interval:
+            return
+        async with self._queue:
+            due = max(self._next, time.monotonic())
+            await asyncio.sleep(due - time.monotonic())
+            self._next = due + self._interval
+
+
+class Transport:
     """Sends request bodies through the `openai` client. Every failure is a `ProviderError`."""
 
     def __init__(self, settings: Settings) -> None:
         self.url = settings.base_url or OPENAI_URL
+        server = urlsplit(self.url)
+        self._labels: Labels = {
+            signals.PROVIDER: "openai",  # the API's maker; `server.address` says who answers
+            "server.address": server.hostname or "",
+            "server.port": server.port or (443 if server.scheme == "https" else 80),
+        }
         self._key = settings.api_key.get_secret_value() if settings.api_key else ""
         self._timeout = settings.model_timeout_seconds
-        self._pace = Pace(settings.model_calls_per_second)
+        self._rate = RateLimit(settings.model_calls_per_second)
         self._quirks: LRUCache[str, frozenset[Fault]] = LRUCache(256)
         self._headers: dict[str, str | openai.Omit] = {"Content-Type": "application/json"}
         if not self._key:
             self._headers["Authorization"] = openai.omit
 
-    async def send(self, path: str, body: Json, read: Reader) -> Answer:
+    async def send(self, path: str, body: Json, read: Reader) -> ModelResponse:
         """The answer to `body`, put the way that its model has been found to want it."""
         if not self._key and self.url == OPENAI_URL:
             raise ProviderError(Fault.REJECTED, "no provider is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL.")
@@ -60,7 +85,7 @@ class Provider:
             body = QUIRKS[quirk](body)
         while True:
             try:
-                answer = await self._with_retries(path, body, read)
+                response = await self._with_retries(path, body, read)
             except ProviderError as error:
                 if error.fault not in QUIRKS or (adapted := QUIRKS[error.fault](body)) == body:
                     raise
@@ -68,7 +93,7 @@ class Provider:
                 body, quirks = adapted, quirks | {error.fault}
             else:
                 self._quirks[model] = quirks  # Only now is it known that they were the cure.
-                return answer
+                return response
 
     async def aclose(self) -> None:
         """Close the connections. A later worker of the same plugin opens new ones."""
@@ -85,19 +110,19 @@ class Provider:
             timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
         )
 
-    async def _with_retries(self, path: str, body: Json, read: Reader) -> Answer:
+    async def _with_retries(self, path: str, body: Json, read: Reader) -> ModelResponse:
         # A positive list: tenacity would otherwise retry a cancellation too.
         retrying = AsyncRetrying(
             retry=retry_if_exception(_passes_quickly), stop=stop_after_attempt(TRIES), wait=_wait, reraise=True
         )
         return await retrying(self._observed_call, path, body, read)
 
-    async def _observed_call(self, path: str, body: Json, read: Reader) -> Answer:
-        await self._pace.wait()
-        with model_call(self.url, body, read) as read_and_record:
-            return await self._call(path, text_of(body), read_and_record)
+    async def _observed_call(self, path: str, body: Json, read: Reader) -> ModelResponse:
+        await self._rate.wait()
+        with model_call(self._labels, body) as record:
+            return await self._call(path, text_of(body), lambda answered: record(read(answered), answered))
 
-    async def _call(self, path: str, prompt: str, read: Reader) -> Answer:
+    async def _call(self, path: str, prompt: str, read: Reader) -> ModelResponse:
         """One call of the model."""
         response = await self._post(path, prompt)
         body = parsed(response.text)

@@ -7,8 +7,8 @@ from tests.steps.stepping import TRACKED, acted, completion, stepping, user
 from turnstep.schemas.selection import ModelOptions
 from turnstep.steps.json_schema.schema import compiled
 from turnstep.steps.json_schema.simplify import simplified
-from turnstep.steps.models.briefing import briefing
-from turnstep.steps.models.question import Question, Tool
+from turnstep.steps.models.json_mode import system_prompt
+from turnstep.steps.models.model import ModelRequest, ModelTool
 from turnstep.steps.selection import InvalidSelection
 from turnstep.testing import call, say
 
@@ -29,7 +29,7 @@ async def test_the_answer_is_held_to_one_branch_for_each_action_and_a_reply(step
     assert "tools" not in step.sent
 
 
-def test_the_briefing_leaves_no_constraint_out():
+def test_the_system_prompt_leaves_no_constraint_out():
     properties = {
         "code": {"type": "string", "description": "The parcel", "pattern": "^P"},
         "days": {"type": ["integer", "null"], "default": 1},
@@ -37,8 +37,8 @@ def test_the_briefing_leaves_no_constraint_out():
         "note": True,
     }
     schema = compiled({"properties": properties, "required": ["code"], "$defs": {"Place": {"enum": ["home"]}}})
-    question = Question("m", ModelOptions(), "", [], [Tool("hold", "Hold it.", schema, ["keep it"])], may_reply=False)
-    assert briefing(question).splitlines()[1:8] == [
+    asked = ModelRequest("m", ModelOptions(), "", [], [ModelTool("hold", "Hold it.", ["keep it"], schema)], False)
+    assert system_prompt(asked).splitlines()[1:8] == [
         "- hold: Hold it.",
         '  - code (string): The parcel {"pattern": "^P"}',
         '  - days (integer or null, optional): {"default": 1}',

@@ -1,0 +1,107 @@
+"""What the OpenAI-compatible APIs share: how a body is written, and how to read one, which may be anything."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.selection import Usage
+from turnstep.steps.config.settings import Settings
+from turnstep.steps.models.model import Model, ModelRequest, ModelResponse, ModelTool, ToolCall
+
+if TYPE_CHECKING:
+    from turnstep.steps.models.transport import Transport
+
+# Well inside what pydantic and Temporal's converters can serialise, with room for the events around it.
+NESTING = 64
+
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Reader = Callable[[Json], ModelResponse]
+"""Reads a response's body. It may raise whatever a body of the wrong shape leads to."""
+
+
+class ApiModel(Model):
+    def __init__(self, settings: Settings, transport: "Transport") -> None:
+        self.settings, self.transport = settings, transport
+
+    @abstractmethod
+    def body(self, request: ModelRequest) -> Json: ...
+
+    @property
+    def api(self) -> str:
+        return self.settings.api
+
+    def prompt(self, request: ModelRequest) -> str:
+        return text_of(self.body(request))
+
+    def cache_scope(self) -> Sequence[Any]:
+        return [self.transport.url, self.api, self.settings.min_fit]
+
+    async def aclose(self) -> None:
+        await self.transport.aclose()
+
+
+def as_function(tool: ModelTool) -> Json:
+    """The definition that both APIs with native tools take."""
+    description = tool.description
+    if tool.examples:
+        description += "\n\nUse it for messages such as:" + "".join(f"\n- {each}" for each in tool.examples)
+    return {"name": tool.name, "description": description, "parameters": tool.parameters}
+
+
+def text_of(value: Any) -> str:
+    """The JSON text of a value, with every script left readable."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def call_id(position: int) -> str:
+    """Nine letters and digits meet every provider's rule, and equal histories get equal ids."""
+    return f"call{position:05}"
+
+
+def given(**settings: Any) -> Json:
+    """Those of `settings` that are set."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def parsed(text: str) -> Any:
+    """The value of JSON text, or None. A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
+    try:
+        value = json.loads(text, strict=False)
+        return json.loads(_SURROGATE.sub("\ufffd", text_of(value))) if _SURROGATE_ESCAPE.search(text) else value
+    except (ValueError, RecursionError):
+        return None
+
+
+def tool_call(name: str | None, arguments: Any) -> ToolCall:
+    """Servers send arguments as JSON text, as an object, or as null or blank text for none."""
+    if arguments is None or (isinstance(arguments, str) and arguments.strip() in ("", "null")):
+        arguments = {}
+    value = parsed(arguments) if isinstance(arguments, str) else arguments
+    if isinstance(value, dict) and _is_plain(value, NESTING):
+        return ToolCall(name=name or "", arguments=value)
+    return ToolCall(name=name or "", arguments=arguments if isinstance(arguments, str) else text_of(arguments))
+
+
+def usage_in(body: Json, input_key: str, output_key: str) -> Usage:
+    match body.get("usage"):
+        case dict(counts):
+            spent = [count if isinstance(count := counts.get(key), int) else 0 for key in (input_key, output_key)]
+            return Usage(input_tokens=spent[0], output_tokens=spent[1])
+    return Usage()
+
+
+def _is_plain(value: Any, depth: int) -> bool:
+    """Whether it holds no NaN or Infinity, and is at most `depth` deep."""
+    match value:
+        case dict():
+            return _is_plain(list(value.values()), depth)
+        case list():
+            return depth > 0 and all(_is_plain(item, depth - 1) for item in value)
+        case float():
+            return abs(value) < float("inf")
+    return True

@@ -1,0 +1,161 @@
+"""Constrained JSON, for models without native tool calls.
+
+The tools are described in the system prompt, and the server holds the response to a JSON Schema with one branch for
+each tool and one for a reply. A small model is swayed by every word here, and what helps single requests can harm
+conversations. After a change, measure the example agents too. docs/figures/accuracy.md says what has been ruled out.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+from pydantic_core import from_json
+
+from turnstep.schemas.events import AgentMessage, UserMessage
+from turnstep.schemas.frozen import Json
+from turnstep.steps.json_schema.simplify import simplified
+from turnstep.steps.models import chat
+from turnstep.steps.models.api import ApiModel, parsed, tool_call
+from turnstep.steps.models.model import ModelRequest, ModelResponse, ModelTool, ToolResult
+
+_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
+_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
+_NEXT_STEP = {  # by whether the model may reply, and whether it has actions
+    (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
+    (True, False): "Reply to the user from this, in plain words.",
+    (False, True): "Run the next action.",
+}
+_FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.S)
+
+
+class JsonMode(ApiModel):
+    def body(self, request: ModelRequest) -> Json:
+        # Many chat templates insist that the roles alternate.
+        turns = groupby(_turns(request), key=lambda turn: turn[0])
+        return {
+            **chat.settings(request),
+            "messages": [{"role": role, "content": "\n\n".join(text for _, text in run)} for role, run in turns],
+            "response_format": response_format(request),
+        }
+
+    async def respond(self, request: ModelRequest) -> ModelResponse:
+        return await self.transport.send(chat.PATH, self.body(request), read)
+
+
+def read(body: Json) -> ModelResponse:
+    response = chat.read(body)
+    if response.call or not response.text.strip() or body["choices"][0]["message"].get("refusal"):
+        return response
+    # A server that ignores `response_format` leaves the model free to add a fence.
+    fenced = _FENCED.fullmatch(response.text)
+    change: Json
+    match parsed(fenced[1] if fenced else response.text):
+        case {"action": str(name), **rest}:
+            change = {"text": "", "call": tool_call(name, rest.get("parameters")), "cut_off": False}
+        case {"reply": str(text)}:
+            change = {"text": text}
+        case _ if response.cut_off and (begun := _begun_reply(response.text)):
+            change = {"text": begun}
+        case _:
+            change = {"garbled": "it is not one JSON object in a form that the instructions give"}
+    return response.model_copy(update=change)
+
+
+def _begun_reply(text: str) -> str | None:
+    """A reply that the token cap cut short is still a reply, as it is in the other APIs."""
+    with suppress(ValueError):
+        match from_json(text, allow_partial="trailing-strings"):
+            case {"reply": str(reply)}:
+                return reply
+    return None
+
+
+def _turns(request: ModelRequest) -> Iterator[tuple[str, str]]:
+    """Roles and texts. A small model answers a result that comes as a user's turn, and echoes one that does not."""
+    yield "system", system_prompt(request)
+    has_choice = request.may_reply and bool(request.tools)
+    next_step = _NEXT_STEP[request.may_reply, bool(request.tools)]
+    for message in request.history:
+        match message:
+            case UserMessage(text=text):
+                yield "user", text
+            case AgentMessage(text=text):
+                # Shown in its JSON form, an earlier reply would invite another.
+                yield "assistant", text if has_choice else replying(text)
+            case ToolResult(tool, arguments, result):
+                yield "assistant", calling(tool, arguments)
+                yield "user", f"Result of {tool}: {result}\n{next_step}"
+    for correction in request.corrections:
+        wrong = correction.response
+        if wrong.call:
+            yield "assistant", calling(wrong.call.name, wrong.call.arguments)
+        else:
+            yield "assistant", wrong.text if wrong.garbled and wrong.text else replying(wrong.text)
+        yield "user", correction.explanation
+    match request.history, request.corrections:
+        case [*earlier, UserMessage()], () if has_choice and any(isinstance(each, AgentMessage) for each in earlier):
+            # Having replied once, a small model goes on replying, and makes up what an action would have told it.
+            yield "user", f"(Run {' or '.join(tool.name for tool in request.tools)} if it fits.)"
+
+
+def response_format(request: ModelRequest) -> Json:
+    branches = [_object(action={"enum": [tool.name]}, parameters=simplified(tool._schema)) for tool in request.tools]
+    if request.may_reply:
+        branches.append(_object(reply={"type": "string"}))
+    schema = {"anyOf": branches} if len(branches) > 1 else branches[0]
+    return {"type": "json_schema", "json_schema": {"name": "selection", "schema": schema}}
+
+
+def calling(name: str, parameters: Json | str) -> str:
+    return _written({"action": name, "parameters": parameters})
+
+
+def replying(text: str) -> str:
+    return _written({"reply": text})
+
+
+def system_prompt(request: ModelRequest) -> str:
+    actions = ["Actions:", *map(_described, request.tools)] if request.tools else []
+    forms = [form for form, allowed in ((_CALL_FORM, request.tools), (_REPLY_FORM, request.may_reply)) if allowed]
+    parts = [request.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *forms])]
+    return "\n\n".join(filter(None, parts))
+
+
+def _described(tool: ModelTool) -> str:
+    """A line for each parameter takes fewer tokens than its JSON Schema. What the lines cannot say stays JSON."""
+    schema = tool._schema.source
+    lines = [f"- {tool.name}: {tool.description}"]
+    for name, part in schema.get("properties", {}).items():
+        lines.append(f"  - {name} {_parameter(part, required=name in schema.get('required', ()))}")
+    if rest := _without(schema, "type", "title", "description", "properties", "required", "additionalProperties"):
+        lines.append(f"  Their schema also has: {_written(rest)}")
+    if others := schema.get("additionalProperties"):
+        lines.append(f"  Other parameters may be added: {_written(others)}")
+    if tool.examples:
+        lines.append(f"  Use it for messages such as: {'; '.join(tool.examples)}")
+    return "\n".join(lines)
+
+
+def _parameter(part: Json | bool, *, required: bool) -> str:
+    if not isinstance(part, dict):
+        return "(any, optional)" if part and not required else "(any)" if part else "(never given)"
+    kind = part.get("type", "any")
+    rest = _without(part, "type", "title", "description")
+    head = f"({kind if isinstance(kind, str) else ' or '.join(kind)}{'' if required else ', optional'}):"
+    return " ".join(filter(None, [head, part.get("description"), _written(rest) if rest else None]))
+
+
+def _without(schema: Json, *keywords: str) -> Json:
+    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
+
+
+def _written(value: Any) -> str:
+    """JSON spaced as a model would write it."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,96 @@
+"""Ask the model, and tell it what was wrong until it makes a valid selection."""
+
+from dataclasses import replace
+
+from turnstep.schemas.selection import Usage
+from turnstep.steps.json_schema.schema import InvalidParameters
+from turnstep.steps.models.model import Correction, Model, ModelError, ModelResponse, ToolCall
+from turnstep.steps.selection.errors import InvalidSelection, ModelRejected, ModelUnavailable
+from turnstep.steps.selection.offer import Offer
+from turnstep.steps.selection.prepare import Prepared
+
+REPAIRS = 2
+QUOTED_CHARACTERS = 200
+
+
+async def ask(model: Model, prepared: Prepared, offer: Offer) -> tuple[ModelResponse, int]:
+    """A valid response, whose usage counts the invalid ones before it, and how many those were."""
+    usage, name, cap = Usage(), prepared.model_name, prepared.options.max_tokens
+    for repairs in range(REPAIRS + 1):
+        response, prepared = await _respond(model, prepared, offer)
+        usage += response.usage
+        if _is_cut_off(response, cap):
+            limit = (
+                f"max_tokens ({cap}), which counts reasoning too; raise it" if cap else "its own limit; set max_tokens"
+            )
+            raise InvalidSelection(f"the answer of {name} was cut off by {limit}")
+        if (fault := fault_in(response, offer)) is None:
+            prompt = response.prompt or model.prompt(prepared.for_model(offer, model.api))
+            return response.model_copy(update={"usage": usage, "prompt": prompt}), repairs
+        explanation = f"Your last answer was not used, and nothing ran: {fault}. Answer again."
+        if offer.may_reply and offer.tools:
+            explanation += " If you lack a value, ask the user for it rather than guess."
+        prepared = replace(prepared, corrections=(*prepared.corrections, Correction(response, explanation)))
+    raise InvalidSelection(f"the answer of {name} was still not valid after {REPAIRS} repairs: {fault}")
+
+
+async def _respond(model: Model, prepared: Prepared, offer: Offer) -> tuple[ModelResponse, Prepared]:
+    """One response, and the request as it had to be changed to get it."""
+    name = prepared.model_name
+    while True:
+        request = prepared.for_model(offer, model.api)
+        try:
+            return await model.respond(request), prepared
+        except ModelError as error:
+            match error.kind:
+                case "garbled":
+                    return ModelResponse(garbled=f"the provider could not read it as a tool call ({error})"), prepared
+                case "overflow" if (shorter := prepared.halved()) != prepared:
+                    prepared = shorter
+                case "overflow":
+                    message = f"the request overflows the context of {name}, with no more history to drop: {error}"
+                    raise ModelRejected(message) from None
+                case "stale_opaque" if (plain := prepared.without_opaque()).for_model(offer, model.api) != request:
+                    prepared = plain
+                case "unavailable":
+                    raise ModelUnavailable(f"{name} is unavailable: {error}", error.retry_after) from None
+                case _:
+                    raise ModelRejected(f"the request to {name} was refused: {error}") from None
+
+
+def fault_in(response: ModelResponse, offer: Offer) -> str | None:
+    """What is wrong with a response, in words fit for the model. They never hold a bound value."""
+    if response.garbled:
+        return response.garbled
+    if response.call:
+        return _fault_in_call(response.call, offer)
+    if not response.text.strip():
+        return "it was empty"
+    return None if offer.may_reply else f"a reply is not allowed here; call one of: {', '.join(offer.tools)}"
+
+
+def _fault_in_call(call: ToolCall, offer: Offer) -> str | None:
+    name = call.name[:QUOTED_CHARACTERS]
+    if name not in offer.tools:
+        if name in offer.withheld:
+            return f"{name} is not available now: {offer.withheld[name]}"
+        ways = [f"call one of: {', '.join(offer.tools)}"] * bool(offer.tools) + ["reply"] * offer.may_reply
+        return f'there is no tool "{name}"; {", or ".join(ways)}'
+    if isinstance(call.arguments, str):
+        return f"the arguments of {name} are not a valid JSON object: {call.arguments[:QUOTED_CHARACTERS]}"
+    if bound := [key for key in call.arguments if key in offer.bound]:
+        return f"{' and '.join(bound)} cannot be set by you; call {name} without"
+    try:
+        offer.tools[name].shown._schema.check(call.arguments)
+    except InvalidParameters as error:
+        return f"the parameters of {name} are not valid: {error}"
+    return None
+
+
+def _is_cut_off(response: ModelResponse, max_tokens: int | None) -> bool:
+    """Whether the token cap left nothing to use. A reply that it only shortened is still a reply."""
+    if response.cut_off:
+        return bool(response.call or response.garbled or not response.text.strip())
+    # vLLM labels a call that it cut off like any other.
+    unparsed = response.call is not None and isinstance(response.call.arguments, str)
+    return unparsed and max_tokens is not None and response.usage.output_tokens >= max_tokens
