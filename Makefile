@@ -20,7 +20,7 @@ lint: install
 	$(BIN)/mypy
 
 rolling: install .venv-released/ready
-	$(BIN)/pytest tests/promises/test_rolling.py --released=$(CURDIR)/.venv-released/bin/python
+	$(BIN)/pytest tests/promises/test_rolling*.py --released=$(CURDIR)/.venv-released/bin/python
 
 bench: .venv/demo-$(FILES) .venv-peers/ready
 	@$(INSTALL) --group bench
@@ -54,5 +54,5 @@ install: .venv/all-$(FILES)
 	@echo "Installing the first release into .venv-released" >&2
 	@$(PYTHON) -m venv .venv-released
 	@git archive --output .venv-released/turnstep.tar.gz --prefix turnstep/ $(FIRST_RELEASE)
-	@.venv-released/bin/python -m pip install -qq .venv-released/turnstep.tar.gz
+	@.venv-released/bin/python -m pip install -qq '.venv-released/turnstep.tar.gz[redis]'
 	@touch $@

@@ -2,15 +2,12 @@
 
 import asyncio
 import signal
-import subprocess
 import threading
 from collections import Counter
 from contextlib import AsyncExitStack
 
-import pytest
 from temporalio.client import Client
 
-from tests.schemas.test_frozen import later_bundle
 from tests.worker_process import until, worker_process
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
@@ -214,11 +211,6 @@ async def workers_of(client, customer):
     return {int(each) for each in found if each}
 
 
-@pytest.fixture
-def released(request):
-    return request.config.getoption("--released") or pytest.skip("needs the first release; run `make rolling`")
-
-
 async def test_every_message_gets_one_result_and_no_action_runs_twice(released, temporal, queue, tmp_path):
     for name in AGENTS:
         (tmp_path / f"{name}.agent").write_text(SCRIPT.replace("NAME", name))
@@ -269,11 +261,3 @@ async def test_every_message_gets_one_result_and_no_action_runs_twice(released, 
     assert Counter(ledger.read_text().split()) == Counter(effect for each in customers for effect in each.effects)
     for customer in customers:
         assert (await customer.chat.transcript()).turns == customer.results, customer.name
-
-
-@pytest.mark.parametrize(("fields", "status"), [({"hint": "x"}, 0), ({"approver": "staff"}, 1)])
-def test_the_first_release_refuses_an_agent_with_a_rule_that_it_does_not_know(released, fields, status, tmp_path):
-    program = "import sys; from turnstep.schemas.bundle import Bundle; Bundle.unpack(sys.argv[1])"
-    command = [released, "-c", program, later_bundle(**fields)]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (done.returncode, "format" in done.stderr) == (status, bool(status))

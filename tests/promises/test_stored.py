@@ -52,18 +52,13 @@ async def replay(history):
     await Replayer(workflows=[Conversation, Embedding], plugins=[TurnstepPlugin()]).replay_workflow(history)
 
 
-def holds(opened, stored):
-    """Whether all that was stored is still there. A later release may add keys."""
-    match opened, stored:
-        case dict(), dict():
-            return all(key in opened and holds(opened[key], value) for key, value in stored.items())
-        case list(), list():
-            return len(opened) == len(stored) and all(map(holds, opened, stored))
-    return opened == stored
-
-
 def opens_whole(model, data):
-    return holds(model.model_validate_json(data).model_dump(mode="json"), json.loads(data))
+    """Nothing is lost, and nothing gained: a field added since is not written while it has its default."""
+    return model.model_validate_json(data).model_dump(mode="json") == json.loads(data)
+
+
+def unpacked(packed):
+    return json.loads(zlib.decompress(base64.b64decode(packed)))
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
@@ -104,7 +99,7 @@ def test_stored_turns_and_agents_open_whole(release):
     start = continuation_in(release)
     assert opens_whole(ConversationStart, start.data)
     packed = json.loads(start.data)["continuation"]["bundle"]
-    assert holds(Bundle.unpack(packed).model_dump(mode="json"), json.loads(zlib.decompress(base64.b64decode(packed))))
+    assert unpacked(Bundle.unpack(packed).pack()) == unpacked(packed)
 
 
 @each_release
@@ -121,7 +116,8 @@ async def test_an_open_conversation_goes_on_with_its_own_script_and_memory(relea
 
 def test_a_stored_cache_entry_opens_whole():
     answer = {"call": {"name": "find", "arguments": {"id": 1}}, "opaque": {"call": {}}, "usage": {"input_tokens": 9}}
-    assert opens_whole(Variant, json.dumps({"answer": answer | {"finish_reason": "stop"}, "repairs": 1}))
+    stored = {"answer": answer | {"finish_reason": "stop"}, "repairs": 1}
+    assert Variant.model_validate(stored).model_dump(mode="json", exclude_defaults=True) == stored
 
 
 def test_a_stored_configuration_opens_whole():
