@@ -26,6 +26,7 @@ from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from turnstep import agentscript
+from turnstep.agentscript import fragments
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.bindings import Binding
 from turnstep.schemas.calls import Call
@@ -44,6 +45,7 @@ from turnstep.steps.selection import Selector
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
+from turnstep.workflows.conversation.envelope import OpeningEnvelopes
 
 __all__ = ["Settings", "TurnstepPlugin"]
 
@@ -88,7 +90,10 @@ class TurnstepPlugin(SimplePlugin):
         model: Model | None = None,
     ) -> None:
         super().__init__(
-            "turnstep", data_converter=self._converter, interceptors=[ClientTracing()], workflow_runner=_pass_through
+            "turnstep",
+            data_converter=self._converter,
+            interceptors=[ClientTracing(), OpeningEnvelopes()],
+            workflow_runner=_pass_through,
         )
         self._modules, self._bindings, self._simulate, self._model = modules, bindings, simulate, model
         self._given_agents, self._given_config, self._given_settings = agents, config, settings
@@ -107,6 +112,8 @@ class TurnstepPlugin(SimplePlugin):
         if config.get("task_queue") == self._settings.selection_task_queue != self._settings.task_queue:
             return config
         config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load]
+        if not config.get("graceful_shutdown_timeout"):  # The SDK would cancel a write at once, and it would run twice.
+            self._registry.grace_seconds[config["task_queue"]] = self._settings.drain_seconds
         if self._declared_agents:  # without agents, the name stays free for the user's own
             config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
         if self._workflow_tasks_are_ours_to_limit(config):
@@ -156,7 +163,12 @@ class TurnstepPlugin(SimplePlugin):
     @cached_property
     def _registry(self) -> Registry:
         return Registry(
-            self._config, modules=self._modules, bindings=self._bindings, select=self._select, simulate=self._simulate
+            self._config,
+            fragments,
+            modules=self._modules,
+            bindings=self._bindings,
+            select=self._select,
+            simulate=self._simulate,
         )
 
     @cached_property

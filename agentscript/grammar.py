@@ -51,6 +51,15 @@ def parse(report: Report) -> list[s.Line]:
     return _Lines(report).block()
 
 
+def lone_expression(line: s.TextLine) -> s.Value:
+    """A line that is one expression and nothing else. Raises `Mistake`."""
+    parser = _Expressions(lexer.interpolation(line, 0), (line.at[0], line.at[1] + len(line.text)))
+    value = parser.whole_expression()
+    if parser.token.text:
+        raise parser.unexpected("the end of the expression")
+    return value
+
+
 def pieces(line: s.TextLine, depth: int) -> Iterator[str | tuple[str, s.Value | Mistake]]:
     """Split one line of a template into its text and, for each `{! }`, the markup and what it holds."""
     done = 0

@@ -49,6 +49,8 @@ class Scope:
     chained: set[str] = field(default_factory=set)
     """The actions that these callbacks have `run` so far. Their outputs stay readable after their blocks."""
     in_template: bool = False
+    in_binding: bool = False
+    """A binding's rule reads `@inputs`. It serves any agent, so what its names mean is not known yet."""
     depth: int = 3
     """How many blocks are open. They count towards the nesting of an expression in a template."""
 
@@ -138,6 +140,8 @@ class Scope:
 
     def _reference(self, namespace: s.Namespace, name: str | None, at: Position) -> e.Expression:
         match namespace.name:
+            case "inputs" | "variables" | "outputs" as read if self.in_binding:
+                return e.Reference(namespace=read, name=name)
             case "variables":
                 if name is not None and name not in self.variables:
                     self.report.unknown(at, "variable", name, self.variables)
@@ -162,7 +166,8 @@ class Scope:
             case other if other in _NOT_VALUES:
                 self.report.error(namespace.at, "misplaced", f"`@{other}` is not a value; {_NOT_VALUES[other]}")
             case other:
-                self.report.unknown(namespace.at, "namespace", f"@{other}", [f"@{known}" for known in _READABLE])
+                readable = ("inputs", *_READABLE) if self.in_binding else _READABLE
+                self.report.unknown(namespace.at, "namespace", f"@{other}", [f"@{known}" for known in readable])
         return _NOTHING
 
     def _check_output(self, name: str | None, at: Position) -> None:
@@ -211,6 +216,8 @@ class Scope:
             return f"write `@{word}`"
         if word in self.variables:
             return f"write `@variables.{word}`"
+        if self.in_binding:
+            return f"write `@inputs.{word}` for an input, and put text in double quotes"
         return "text takes double quotes, and a variable starts with `@variables.`"
 
 

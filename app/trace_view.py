@@ -7,6 +7,7 @@ from typing import Any, assert_never
 
 from rich.text import Text
 
+from turnstep.schemas.consent import Consent
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import SEND_MESSAGE
@@ -26,6 +27,8 @@ def turn_view(turn: TurnResult) -> Text:
     if turn.message is not None:
         lines.append(_row("user", turn.message, "cyan"))
     lines += [line for entry in turn.trace for line in _entry_view(entry)]
+    if asked := turn.confirmation:
+        lines.append(_row(f"asks {asked.approver}", f"{asked.name}({_arguments(asked.parameters)})", "yellow"))
     if turn.error:
         lines.append(_row("error", turn.error, "red"))
     lines += [_row("person" if turn.by_person else "agent", reply, "green") for reply in turn.replies]
@@ -57,6 +60,10 @@ def _entry_view(entry: TraceEntry) -> Iterator[Text]:
                 yield _row("withheld", f"{tool}: {reason}", "yellow")
             yield _row("picked", f"{_pick(entry)}  ({_cost(entry)})", "magenta")
         case Ran():
+            if entry.consent:
+                yield from _consent_view(entry.name, entry.consent)
+            for number, failure in enumerate(entry.attempts, 1):
+                yield _row(f"attempt {number}", f"{failure.kind}: {failure.message}" if failure else "succeeded")
             yield _row(
                 "ran", f"{entry.name}({_arguments(entry.parameters)}) on {entry.target}  ({entry.seconds:.2f} s)"
             )
@@ -67,6 +74,13 @@ def _entry_view(entry: TraceEntry) -> Iterator[Text]:
             yield _row("crashed", f"{entry.error}, a bug in turnstep; the worker's log has the traceback", "red")
         case _:
             assert_never(entry)
+
+
+def _consent_view(name: str, consent: Consent) -> Iterator[Text]:
+    yield _row(f"asked {consent.approver}", consent.question, "yellow")
+    yield _row("about", f"{name}({_arguments(consent.parameters)}), as {consent.reason}")
+    by = f" by {consent.actor or consent.by}" if consent.by and consent.outcome != "withdrawn" else ""
+    yield _row(consent.outcome, " ".join(filter(None, [f"{consent.at[:19]}Z{by}", consent.cause])), "yellow")
 
 
 def _row(label: str, text: str, style: str = "") -> Text:

@@ -13,8 +13,8 @@ from turnstep.schemas.bindings import (
 )
 from turnstep.schemas.calls import ActionResult, Call
 from turnstep.schemas.config import AgentSettings, Config
+from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import (
-    Confirmation,
     ConversationStart,
     ConversationState,
     Progress,

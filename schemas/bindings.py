@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
 
-from turnstep.schemas.frozen import Frozen, Json
+from turnstep.schemas.consent import Approver
+from turnstep.schemas.frozen import Frozen, Json, added
 from turnstep.schemas.selection import ModelOptions
 from turnstep.schemas.value_types import SCALARS, item_type
 
@@ -51,7 +52,19 @@ class Terms(Frozen):
     outputs: OutputFields = {}
     examples: list[str] = []
     requires: list[str] = []
-    confirm: bool = False
+    confirm: bool | str = False
+    """A call needs a yes: always, or when this Agent Script expression is true or fails."""
+    check: str | None = added(None)
+    """A binding that gets the same inputs first. If it fails, the call is refused."""
+    question: str | None = added(None)
+    """A template for what the approver is asked."""
+    approver: Approver = added("user")
+    read_only: bool | None = added(None)
+    """It changes nothing, and so is also `repeatable`."""
+    untrusted: bool = added(False)
+    """Its results may hold text written by strangers."""
+    guarded: bool | list[str] = added(False)
+    """Inputs that need a yes if they could have come from untrusted text."""
     timeout: Seconds | None = None
     """For one attempt."""
     start_timeout: Seconds = 60
@@ -59,6 +72,30 @@ class Terms(Frozen):
     attempts: int | None = Field(default=None, ge=1, le=100, strict=True)
     repeatable: bool | None = None
     """Running it twice does no harm, so a call that gets no answer can simply be made again."""
+
+    @field_validator("confirm", mode="before")
+    @classmethod
+    def _is_flag_or_expression(cls, value: Any) -> Any:
+        """A flag may be spelt as text, such as "true"."""
+        try:
+            return TypeAdapter(bool).validate_python(value)
+        except ValueError:
+            if isinstance(value, str):
+                return value
+            raise ValueError("must be true, false, or an expression in quotes") from None
+
+    @field_validator("guarded", mode="before")
+    @classmethod
+    def _is_flag_or_names(cls, value: Any) -> Any:
+        if isinstance(value, bool) or (isinstance(value, list | tuple) and all(type(name) is str for name in value)):
+            return value
+        raise ValueError('must be true, or a list of inputs such as ["iban"]')
+
+    @model_validator(mode="after")
+    def _reads_can_be_repeated(self) -> Self:
+        if self.read_only and self.repeatable is False:
+            raise ValueError("`read_only` implies `repeatable`; remove one of them")
+        return self
 
     def over(self, defaults: "Terms") -> "Terms":
         """These terms, with `defaults` wherever they say nothing."""
@@ -68,6 +105,11 @@ class Terms(Frozen):
             # A kind's model may give a term a default of its own.
             if (value := getattr(self, key)) is not None and (key in self.model_fields_set or value != field.default)
         }
+        # Where a default says that it only reads, denying either key takes the other away too.
+        if defaults.read_only and False in (stated.get("read_only"), stated.get("repeatable")):
+            stated = {"read_only": False, "repeatable": False} | stated
+        if stated.get("read_only", defaults.read_only):
+            stated["repeatable"] = True
         return defaults.model_copy(update=stated)
 
 

@@ -4,11 +4,13 @@ from typing import Any
 
 from turnstep.schemas import limits
 from turnstep.schemas.bindings import OutputFields
+from turnstep.schemas.consent import Consent, Rules
 from turnstep.schemas.events import Event, Failure
-from turnstep.schemas.frozen import Json, Record, skip_unknown_keys
+from turnstep.schemas.frozen import Json, Record, added, skip_unknown_keys
 
 # These share a worker with the user's own activities, so their names must not clash.
 PLAN = "turnstep_plan"
+PREPARE = "turnstep_prepare"
 ATTEMPT = "turnstep_action"
 READ_RESULT = "turnstep_read_result"
 ATTEMPT_FAILED = "ActionFailed"
@@ -17,6 +19,14 @@ ATTEMPT_FAILED = "ActionFailed"
 def compact(record: Record) -> Json:
     """A record as plain JSON, less its defaults: any payload converter takes it, and history stays small."""
     return record.model_dump(mode="json", exclude_defaults=True)
+
+
+def unknown_outcome(action_id: str) -> Failure:
+    message = (
+        f"{action_id} did not answer, so its outcome is unknown: it may have taken effect. "
+        "The call must not be repeated. A person must check it."
+    )
+    return Failure(kind="escalate", message=message, outcome_unknown=True)
 
 
 class Call(Record):
@@ -34,16 +44,8 @@ class Call(Record):
     """The idempotency key."""
     repeat: bool = False
     """An earlier call under this key went unanswered. Only a binding that may be retried runs again."""
-
-
-class Outcome(Record):
-    """How a call ended, after all its attempts."""
-
-    result: Any = None
-    failure: Failure | None = None
-    simulated: bool = False
-    binding: str | None = None
-    """The binding's own name, if the target is another way to spell it."""
+    settled: Json | None = added(None)
+    """The inputs as they were checked and asked about. The call must not run with any others."""
 
 
 class Callee(Record):
@@ -71,6 +73,28 @@ class Plan(Record):
     parameters: Json | None = None
     """The call's parameters, if defaults changed them."""
     callee: Callee | None = None
+    rules: Rules | None = added(None, format=2)
+    settled: Json | None = added(None)
+    """The inputs as the action will get them, past its defaults and validators. Only `PREPARE` works them out."""
+
+    @property
+    def policy(self) -> "Plan":
+        """The part that says how attempts are made."""
+        return self.model_copy(update=dict.fromkeys(("binding", "parameters", "rules", "settled")))
+
+
+class Outcome(Record):
+    """How a call ended, after all its attempts."""
+
+    result: Any = None
+    failure: Failure | None = None
+    simulated: bool = False
+    plan: Plan | None = added(None)
+    """The plan that it ran under, or would have."""
+    attempts: list[Failure | None] = added([])
+    """How each attempt failed, or None for one that did not."""
+    again: bool = added(False)
+    """The call is not over: its rules must be applied again."""
 
 
 class Contract(Record):
@@ -88,9 +112,14 @@ class Contract(Record):
     requires: list[str] = []
     """Bindings that must have succeeded first, by their own names."""
     confirm: bool = False
-    """In a conversation, the user must agree to each call."""
+    """It is all that the first release reads of the rules. Any others are in the plan."""
+    read_only: bool = added(False)
     plan: Plan | None = None
     """How its calls are run at present."""
+
+    @property
+    def rules(self) -> Rules:
+        return (self.plan and self.plan.rules) or Rules(confirm=self.confirm)
 
 
 class Attempt(Record):
@@ -100,6 +129,8 @@ class Attempt(Record):
     number: int = 1
     assumed: Plan | None = None
     """Set if the call was not planned. The attempt then checks the inputs, and runs only if this is still the plan."""
+    rules: str | None = added(None)
+    """The digest of the rules that the caller read. The attempt runs only if they are still the binding's."""
 
 
 class AttemptFailure(Record):
@@ -158,5 +189,7 @@ class ActionResult(Record):
     failure: Failure | None = None
     event: Event
     """Append this to the history."""
+    consents: list[Consent] = added([])
+    """Each question that was asked about the call."""
 
     _stored = skip_unknown_keys("event")

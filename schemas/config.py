@@ -1,12 +1,13 @@
 """The contents of `turnstep.toml`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
+from turnstep.schemas.answers import words_of
 from turnstep.schemas.bindings import Binding
-from turnstep.schemas.frozen import Frozen
+from turnstep.schemas.frozen import Frozen, added
 from turnstep.schemas.selection import ModelOptions
 
 
@@ -30,6 +31,27 @@ class AgentSettings(ModelOptions):
     confirm_seconds: float = Field(default=15 * 60, gt=0)
     lean: bool = False
     """Select in a local activity, and keep the prompt out of history."""
+    yes_words: list[str] = added(["yes"], format=2)
+    no_words: list[str] = added(["no"], format=2)
+    polite_words: list[str] = added(["please", "thanks", "thank you"], format=2)
+    """They may stand beside a yes."""
+    waiting_message: str = added("This needs the approval of our staff, and is waiting for it.", format=2)
+    """What the customer is told while a question waits for staff."""
+    input_guard: str | None = added(None, format=2)
+    output_guard: str | None = added(None, format=2)
+
+    @model_validator(mode="after")
+    def _answers_are_clear(self) -> Self:
+        yes, no, polite = ({*map(words_of, each)} for each in (self.yes_words, self.no_words, self.polite_words))
+        if not (yes and no) or "" in yes | no | polite:
+            raise ValueError("`yes_words` and `no_words` each need a word, and no word may be blank")
+        if both := no & (yes | polite):
+            raise ValueError(f'"{min(both)}" is in `no_words`, so it cannot also be part of a yes')
+        return self
+
+    @property
+    def guards(self) -> list[str]:
+        return [name for name in (self.input_guard, self.output_guard) if name]
 
 
 References = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

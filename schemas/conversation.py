@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 
+from turnstep.schemas.consent import Confirmation, Provenance
 from turnstep.schemas.events import Event, Ledger
-from turnstep.schemas.frozen import Frozen, Json, Record, Versioned, skip_unknown_keys
-from turnstep.schemas.trace import TraceEntry, known_entries
+from turnstep.schemas.frozen import Frozen, Json, Record, Versioned, added, skip_unknown_keys
+from turnstep.schemas.trace import Ran, TraceEntry, known_entries
 
 Status = Literal["open", "confirming", "escalated", "ended"]
 
@@ -30,6 +31,10 @@ class Memory(BaseModel):
     """The topic and variable of an unfinished `collect`."""
     failed_turns: int = 0
     """How many of the latest turns failed, in a row."""
+    provenance: Provenance | None = added(None, format=2)
+    """Kept once the conversation has met a binding that is `untrusted` or `guarded`."""
+    unreported: list[Ran] = added([])
+    """A call whose question stopped waiting between turns. The next turn's trace begins with it."""
 
 
 class Continuation(Versioned):
@@ -59,6 +64,10 @@ class Message(Frozen):
     """The argument of the updates `send` and `reply_as_person`."""
 
     text: str
+    answers: str | None = added(None)
+    """The id of the question that the user had before them, or "" if there was none. It can answer no other."""
+    sent_at: AwareDatetime | None = added(None)
+    """When its sender first tried. Unless `answers` is given, it can answer no question that is newer."""
 
 
 class Answer(Frozen):
@@ -66,15 +75,8 @@ class Answer(Frozen):
 
     confirmation_id: str
     approved: bool
-
-
-class Confirmation(Record):
-    """One call that waits for the user's yes or no."""
-
-    id: str
-    name: str
-    parameters: Json
-    expires_at: str
+    actor: str | None = added(None)
+    """Who on the staff answers, for the record."""
 
 
 class ToolUse(Record):
@@ -136,6 +138,8 @@ class ConversationState(Record):
     turns: int = 0
     variables: Json = {}
     confirmation: Confirmation | None = None
+    unreported: list[Ran] = added([])
+    """A call whose question lapsed or was withdrawn after the last turn, and so is in no turn's trace yet."""
 
 
 class Transcript(Record):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from turnstep.schemas.frozen import Frozen, Json, Record
+from turnstep.schemas.frozen import Frozen, Json, Record, added
 
 FailureKind = Literal["ask_user", "retry_later", "escalate"]
 
@@ -54,6 +54,8 @@ class ActionEvent(Frozen):
     failure: Failure | None = None
     smart_chain_binding_name: str | None = None
     opaque: Opaque | None = None
+    untrusted: bool = added(False)
+    """The result may hold a stranger's text. `run_action` sets this, and reads it in the history that it is given."""
 
 
 Event = Annotated[UserMessage | AgentMessage | ActionEvent, Field(discriminator="kind")]

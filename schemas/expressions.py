@@ -20,10 +20,10 @@ class Constant(Frozen):
 
 
 class Reference(Frozen):
-    """`@variables.name`, `@outputs.name` or `@system_variables.name`. With no name, the whole namespace."""
+    """`@variables.name`, or a name in another namespace. With no name, the whole namespace."""
 
     kind: Literal["reference"] = "reference"
-    namespace: Literal["variables", "outputs", "system_variables"]
+    namespace: Literal["variables", "outputs", "system_variables", "inputs"]
     name: str | None = None
 
 
@@ -103,3 +103,21 @@ Item = Annotated[_Value | ListOf | DictOf | Spread, Field(discriminator="kind")]
 
 Template = str | list[str | Expression]
 """Plain text, or pieces of text and the expressions between them."""
+
+
+def references(root: object) -> list[Reference]:
+    """What an expression or a template reads, or all of those inside any model."""
+    found, pending = [], [root]
+    while pending:
+        item = pending.pop()
+        if item is None or isinstance(item, str | tuple | int):
+            continue
+        if isinstance(item, list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif type(item) is Reference:
+            found.append(item)
+        elif isinstance(item, Frozen):
+            pending += vars(item).values()
+    return found

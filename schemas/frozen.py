@@ -35,7 +35,7 @@ class Record(Frozen):
 class Versioned(Record):
     """A record that a workflow acts on. It is written in the lowest format that holds it."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
 
     @field_serializer("format")
     def _lowest(self, _: int) -> int:

@@ -18,6 +18,9 @@ TURN_HISTORY_BYTES = 20 * MIB
 MESSAGE_ID_BYTES = 200
 REMEMBERED_MESSAGE_IDS = 1000
 DELEGATION_DEPTH = 5
+ACTOR_CHARACTERS = 200
+# A question with its call. One turn's result can hold two of them, whole.
+QUESTION_BYTES = 192 * KIB
 
 # Temporal refuses 2 MiB. The rest is room for metadata and for what a codec adds.
 PAYLOAD_BYTES = 1792 * KIB

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
+from turnstep.schemas.consent import Consent
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json, Record, added
 from turnstep.schemas.selection import Usage
@@ -38,7 +39,7 @@ class Selected(Record):
 
 
 class Ran(Record):
-    """An action was called, by a tool or by a `run` statement."""
+    """An action was called, or refused: for a tool, a `run` statement, a check or a guard."""
 
     kind: Literal["ran"] = "ran"
     name: str
@@ -48,6 +49,10 @@ class Ran(Record):
     failure: Failure | None = None
     simulated: bool = False
     seconds: float = 0
+    attempts: list[Failure | None] = added([])
+    """If there were several: how each one failed, or None for one that did not."""
+    consent: Consent | None = added(None)
+    """It is never clipped."""
 
 
 class Changed(Record):

@@ -11,18 +11,26 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from turnstep.agentscript import fragments
 from turnstep.schemas.calls import Call, Outcome
 from turnstep.schemas.config import Config
 from turnstep.steps.actions.registry import Registry
 from turnstep.steps.config.file import load_config
-from turnstep.workflows.act import perform
+from turnstep.workflows.attempts import perform
 
 
 @workflow.defn
 class Perform:
     @workflow.run
     async def run(self, calls: list[Call], task_queue: str | None) -> list[Outcome]:
-        return [await perform(call, summary=call.action_id, task_queue=task_queue) for call in calls]
+        return [await self.make(call, task_queue) for call in calls]
+
+    async def make(self, call, task_queue):
+        """Whatever rules the binding has are taken as met."""
+        outcome = Outcome(again=True)
+        while outcome.again:
+            outcome = await perform(call, summary=call.action_id, task_queue=task_queue, planned=outcome.plan)
+        return outcome
 
 
 def call_of(target, parameters=None, **fields):
@@ -62,7 +70,7 @@ class Caller:
 async def acting(address, config=None, *, queue=None, workflows=(), activities=(), select=None, **bound):
     """A worker with these bindings. What it yields makes one call, and gives the outcome."""
     client, queue = await connect(address), queue or str(uuid.uuid4())
-    registry = Registry(config or Config(), select=select, **bound)
+    registry = Registry(config or Config(), fragments, select=select, **bound)
     worker = Worker(
         client,
         task_queue=queue,

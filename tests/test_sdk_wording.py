@@ -30,7 +30,7 @@ from turnstep.steps.hosting.lifecycle import _once_temporal_is_up
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
-from turnstep.workflows.act import perform
+from turnstep.workflows.attempts import perform
 
 BROKEN_PEM = b"-----BEGIN CERTIFICATE-----\n!!\n-----END CERTIFICATE-----\n"
 

@@ -1,50 +1,39 @@
-"""Running an action from a workflow, so that it never happens more often than its binding allows.
+"""Running what the step picked, from a workflow of the user's own. The call takes the same way as a conversation's."""
 
-A recorded step turns the call into a plan. Each attempt is then an activity or a child of its own, which Temporal never
-retries, because only that shows which attempts went unanswered.
-"""
-
-import asyncio
-import math
-from collections.abc import Coroutine
-from datetime import timedelta
-from typing import Any, get_args
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
 from pydantic_core import to_json
-from temporalio import exceptions, workflow
-from temporalio.common import RawValue, RetryPolicy
+from temporalio import workflow
 
-from turnstep.schemas import limits
-from turnstep.schemas.calls import (
-    ATTEMPT,
-    ATTEMPT_FAILED,
-    PLAN,
-    READ_RESULT,
-    ActionResult,
-    Attempt,
-    AttemptFailure,
-    Call,
-    Callee,
-    Delivery,
-    Outcome,
-    Plan,
-    compact,
-)
-from turnstep.schemas.events import ActionEvent, AgentMessage, Failure, FailureKind
-from turnstep.schemas.frozen import Json, size_of
-from turnstep.schemas.selection import Selection
-
-ONCE = RetryPolicy(maximum_attempts=1)
-HEARTBEAT = timedelta(seconds=4)
-# An attempt times itself out. Temporal's own time-out comes this much later, and is only the backstop.
-GRACE = timedelta(seconds=5)
-# Someone is waiting for the reply. A server that asks for longer is _reported to the model instead.
-LONGEST_WAIT = 60
-SUMMARY_BYTES = 200
+from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.bundle import Bundle
+from turnstep.schemas.calls import ActionResult, Call, Outcome, Plan
+from turnstep.schemas.consent import Confirmation, Consent
+from turnstep.schemas.conversation import Memory
+from turnstep.schemas.events import ActionEvent, AgentMessage, Event, Failure
+from turnstep.schemas.expressions import Constant, Expression
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.selection import Selection, SelectionRequest
+from turnstep.schemas.trace import Ran
+from turnstep.workflows import attempts
+from turnstep.workflows.turn import consent, provenance
+from turnstep.workflows.turn.effects import Output, TurnFailed, Verdict
+from turnstep.workflows.turn.invocation import Invocation
+from turnstep.workflows.turn.invoke import invoke
+from turnstep.workflows.turn.program import Program
+from turnstep.workflows.turn.state import Turn
 
 
 async def run_action(
-    selection: Selection, *, task_queue: str | None = None, conversation_id: str | None = None
+    selection: Selection,
+    *,
+    task_queue: str | None = None,
+    conversation_id: str | None = None,
+    ask: Callable[[Confirmation], Awaitable[bool]] | None = None,
+    history: Sequence[Event] | None = None,
+    variables: Json | None = None,
 ) -> ActionResult:
     """Run what `select_tool` picked. A failure is returned, never raised.
 
@@ -52,185 +41,97 @@ async def run_action(
         selection: A reply runs nothing, and gives its text.
         task_queue: Where the workers with the bindings listen, if this workflow's own worker has none.
         conversation_id: Passed on to Python actions.
+        ask: Puts a question to its approver, and returns whether they agree. Without it, `confirm = true` is left to
+            the caller, and a call that needs a yes for any other reason is refused.
+        history: All events so far, from which repeats and guarded values are told. Without it, every guarded value
+            that the model gave needs a yes.
+        variables: What `@variables` means in a binding's rules. Their values are trusted.
     """
     if selection.is_reply:
         said = AgentMessage(text=selection.text, opaque=selection.opaque)
         return ActionResult(text=selection.text, should_execute_another_action=False, event=said)
     name = f"{selection.module_id}.{selection.action_id}"
-    call = Call(
-        target=selection.smart_chain_binding_name or name,
-        action_id=selection.action_id,
-        parameters=selection.parameters,
-        conversation_id=conversation_id,
-        key=str(workflow.uuid4()),
-    )
-    outcome = await perform(call, summary=name, task_queue=task_queue)
-    event = ActionEvent(
-        module_id=selection.module_id,
-        action_id=selection.action_id,
-        parameters={key: value for key, value in selection.parameters.items() if key not in selection.bound},
-        result=outcome.result,
-        failure=outcome.failure,
-        smart_chain_binding_name=outcome.binding or call.target,
-        opaque=selection.opaque,
-    )
+    memory = Memory(variables=variables or {})
+    effects = _Embedded(name, selection.action_id, task_queue, conversation_id, ask, history, memory)
+    turn = Turn(_no_agent(), memory, effects)
+    action = Action(name=selection.action_id, target=selection.smart_chain_binding_name or name)
+    bound: dict[str, Expression] = {key: Constant(value=selection.parameters.get(key)) for key in selection.bound}
+    event = ActionEvent(module_id=selection.module_id, action_id=selection.action_id, parameters=selection.parameters)
+    call = Invocation(action, "model", event, {}, bound, waived=ask is None)
+    consent.retrace(turn, history or (), call)
+    try:
+        outcome = await invoke(turn, call)
+    except TurnFailed as error:
+        outcome = Outcome(failure=Failure(kind="escalate", message=str(error)))
+    exposed = any(isinstance(each, ActionEvent) and each.untrusted for each in history or ())
+    told = {
+        "parameters": {key: value for key, value in selection.parameters.items() if key not in selection.bound},
+        "result": outcome.result,
+        "failure": outcome.failure,
+        "smart_chain_binding_name": call.binding,
+        "opaque": selection.opaque,
+        "untrusted": call.rules.untrusted or (exposed and provenance.is_models_word(outcome)),
+    }
     return ActionResult(
         action_result=outcome.result,
         text=_text_of(outcome),
         should_execute_another_action=True,
         failure=outcome.failure,
-        event=event,
+        event=event.model_copy(update=told),
+        consents=effects.consents,
     )
 
 
-async def perform(call: Call, *, summary: str, task_queue: str | None = None, known: Plan | None = None) -> Outcome:
-    """Make a call, with as many attempts as its binding allows. Only cancellation raises.
+@dataclass
+class _Embedded:
+    """The effects of a turn that is one call long."""
 
-    A `known` plan, recorded earlier, spares the step that makes one. Only our own activity can tell if it still holds.
-    """
-    assumed = known if known and not known.callee and not call.repeat else None
-    plan = _unsendable(call) or assumed or await _plan(call, summary, task_queue)
-    if isinstance(plan, AttemptFailure):
-        return Outcome(failure=_unknown_outcome(call) if call.repeat else plan.failure)
-    if not assumed:
-        parameters = call.parameters if plan.parameters is None else plan.parameters
-        call = call.model_copy(update={"parameters": parameters, "inputs": None})
-    in_doubt = call.repeat and not plan.repeatable
-    failure = _unknown_outcome(call)
-    for number in range(2 if in_doubt else 1, plan.attempts + 1):
-        label = summary if number == 1 else f"{summary} (attempt {number})"
-        ended = await _attempt(Attempt(call=call, number=number, assumed=assumed), plan, label, task_queue)
-        if isinstance(ended, Outcome):
-            return ended.model_copy(update={"binding": plan.binding})
-        if ended.outdated:
-            return await perform(call.model_copy(update={"repeat": in_doubt}), summary=summary, task_queue=task_queue)
-        failure = ended.failure
-        in_doubt |= ended.unanswered and not plan.repeatable
-        wait = min(2 ** (number - 2), 30) if ended.wait is None else ended.wait
-        if wait > LONGEST_WAIT:
-            failure = failure.model_copy(update={"message": f"{failure.message} Try in {math.ceil(wait)} seconds."})
-        if not ended.retry or number == plan.attempts or wait > LONGEST_WAIT:
-            break
-        if wait > 0:
-            await workflow.sleep(wait, summary=_fit(f"Wait to retry {summary}"))
-    if in_doubt and not failure.outcome_unknown:
-        failure = _unknown_outcome(call)
-    return Outcome(failure=failure, simulated=plan.kind == "simulated", binding=plan.binding)
+    summary: str
+    action_id: str
+    task_queue: str | None
+    conversation_id: str | None
+    ask: Callable[[Confirmation], Awaitable[bool]] | None
+    history: Sequence[Event] | None
+    memory: Memory
+    consents: list[Consent] = field(default_factory=list)
 
+    async def select(self, request: SelectionRequest, label: str) -> Selection:
+        raise AssertionError("a call asks no model")
 
-def _unsendable(call: Call) -> AttemptFailure | None:
-    try:
-        size = size_of(call)
-    except ValueError:
-        return AttemptFailure(
-            failure=Failure(kind="escalate", message=f"The inputs of {call.action_id} are not JSON data.")
-        )
-    if size > limits.PAYLOAD_BYTES:
-        message = f"The inputs of {call.action_id} are over the payload limit of {limits.PAYLOAD_BYTES} bytes."
-        return AttemptFailure(failure=Failure(kind="ask_user", message=message))
-    return None
+    async def prepare(self, call: Call, label: str) -> Outcome:
+        outcome = await attempts.prepare(call, summary=self.summary, task_queue=self.task_queue)
+        if self.history is not None and outcome.plan and outcome.plan.rules and outcome.plan.rules.guarded:
+            provenance.retrace(self.memory, self.history)  # No sooner, since it reads the whole history.
+        return outcome
 
+    async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome:
+        call = call.model_copy(update={"conversation_id": self.conversation_id})
+        summary = self.summary if call.action_id == self.action_id else call.action_id
+        return await attempts.perform(call, summary=summary, task_queue=self.task_queue, planned=planned)
 
-async def _plan(call: Call, summary: str, task_queue: str | None) -> Plan | AttemptFailure:
-    try:
-        return Plan.model_validate(await _step(PLAN, [compact(call)], f"Check {summary}", task_queue))
-    except exceptions.FailureError as error:
-        return _reported(error) or _not_started(call)
+    async def confirm(self, question: Confirmation) -> Verdict:
+        if self.ask is None:
+            return Verdict("withdrawn", cause="run_action was given no `ask`.")
+        approved = await self.ask(question.model_copy(update={"expires_at": ""}))
+        return Verdict("approved" if approved is True else "declined", by=question.approver)
+
+    def revised(self) -> bool:
+        return workflow.patched("consent")
+
+    def emit(self, output: Output) -> None:
+        if isinstance(output, Ran) and output.consent:
+            self.consents.append(output.consent)
+
+    def new_key(self) -> str:
+        return str(workflow.uuid4())
+
+    def now(self) -> float:
+        return workflow.time()
 
 
-async def _attempt(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Outcome | AttemptFailure:
-    call = attempt.call
-    try:
-        if plan.callee is None:
-            return Outcome.model_validate(await _cancellable(_run_here(attempt, plan, summary, task_queue)))
-        returned = await _cancellable(_run_callee(attempt, plan, plan.callee, summary, task_queue))
-    except exceptions.FailureError as error:
-        return _failure_of(error, call, ours=plan.callee is None)
-    return await _read(returned, call, plan, summary, task_queue)
-
-
-async def _read(
-    returned: RawValue | None, call: Call, plan: Plan, summary: str, task_queue: str | None
-) -> Outcome | AttemptFailure:
-    delivery = Delivery(
-        call=call.model_copy(update={"parameters": {}}), plan=plan.model_copy(update={"parameters": None})
-    )
-    if returned and returned.payload.ByteSize() + size_of(delivery) > limits.PAYLOAD_BYTES:
-        return AttemptFailure.unusable(call.action_id, "it is over the payload limit", repeatable=plan.repeatable)
-    try:
-        return Outcome.model_validate(
-            await _step(READ_RESULT, [compact(delivery), returned], f"Read {summary}", task_queue)
-        )
-    except exceptions.FailureError as error:
-        return _reported(error) or AttemptFailure.unusable(
-            call.action_id, "it could not be read", repeatable=plan.repeatable
-        )
-
-
-async def _run_here(attempt: Attempt, plan: Plan, summary: str, task_queue: str | None) -> Any:
-    return await workflow.execute_activity(
-        ATTEMPT,
-        compact(attempt),
-        task_queue=task_queue,
-        schedule_to_start_timeout=timedelta(seconds=plan.start_timeout),
-        start_to_close_timeout=timedelta(seconds=plan.timeout or 0) + GRACE,
-        heartbeat_timeout=HEARTBEAT,
-        retry_policy=ONCE,
-        summary=_fit(summary),
-    )
-
-
-async def _run_callee(attempt: Attempt, plan: Plan, callee: Callee, summary: str, task_queue: str | None) -> Any:
-    """Its result is left undecoded: one that this worker cannot decode would fail every workflow task."""
-    parameters = attempt.call.parameters
-    timeout = timedelta(seconds=plan.timeout) if plan.timeout else None
-    if plan.kind == "workflow":
-        return await workflow.execute_child_workflow(
-            callee.name,
-            parameters,
-            id=f"{callee.name}-{attempt.call.key}",
-            task_queue=callee.task_queue or task_queue,
-            result_type=RawValue,
-            execution_timeout=timeout,
-            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            static_summary=_fit(summary),
-        )
-    return await workflow.execute_activity(
-        callee.name,
-        args=[parameters] if callee.arguments is None else [parameters.get(name) for name in callee.arguments],
-        task_queue=callee.task_queue or task_queue,
-        schedule_to_start_timeout=timedelta(seconds=plan.start_timeout),
-        result_type=RawValue,
-        start_to_close_timeout=timeout,
-        retry_policy=ONCE,
-        summary=_fit(summary),
-    )
-
-
-async def _step(name: str, args: list[Any], summary: str, task_queue: str | None) -> Any:
-    """Run a step that has no effect on the world, and so can be retried freely."""
-    options: Json = {
-        "start_to_close_timeout": timedelta(seconds=10),
-        "schedule_to_close_timeout": timedelta(seconds=60),
-        "retry_policy": RetryPolicy(maximum_attempts=3),
-        "summary": _fit(summary),
-    }
-    if task_queue is None:
-        return await _cancellable(workflow.execute_local_activity(name, args=args, **options))
-    return await _cancellable(workflow.execute_activity(name, args=args, task_queue=task_queue, **options))
-
-
-async def _cancellable(step: Coroutine[Any, Any, Any]) -> Any:
-    """Await a step so that our own cancellation is always `CancelledError`.
-
-    The SDK turns it into the step's failure, which looks just like a child that someone else cancelled.
-    """
-    task = asyncio.create_task(step)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        task.cancel()
-        raise
+@cache
+def _no_agent() -> Program:
+    return Program(Bundle(agent=Agent(name="embedded", start="call", topics=[Topic(name="call")])))
 
 
 def _text_of(outcome: Outcome) -> str:
@@ -239,54 +140,3 @@ def _text_of(outcome: Outcome) -> str:
     if outcome.result is None:
         return ""
     return outcome.result if isinstance(outcome.result, str) else to_json(outcome.result).decode()
-
-
-def _fit(summary: str) -> str:
-    return summary.encode()[:SUMMARY_BYTES].decode(errors="ignore")
-
-
-def _failure_of(error: exceptions.FailureError, call: Call, *, ours: bool) -> AttemptFailure:
-    """What an attempt's error says about the world. Unless it proves otherwise, the action may have run."""
-    if ours and (failed := _reported(error)):
-        return failed
-    cause = error.cause
-    # A chain that lets its own activity's error through has still given its answer.
-    while isinstance(cause, exceptions.ActivityError | exceptions.ChildWorkflowError):
-        cause = cause.cause
-    match cause:
-        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START) if cause is error.cause:
-            return _not_started(call)
-        case exceptions.ApplicationError(type="NotFoundError") if ours:
-            return _not_started(call)
-        case exceptions.ApplicationError(type=kind) if not ours and kind in get_args(FailureKind):
-            stated = AttemptFailure.stated(Failure.model_validate({"kind": kind, "message": cause.message}))
-            return stated.model_copy(update={"retry": stated.retry and not cause.non_retryable})
-        case exceptions.ApplicationError(type=kind) if not ours and kind not in ("CancelledError", "WorkerShutdown"):
-            return AttemptFailure.fault(call.action_id, retry=not cause.non_retryable)
-        case exceptions.CancelledError() | exceptions.TerminatedError():
-            # A person stopped it, and would not want it started again.
-            return AttemptFailure.silence(call.action_id).model_copy(update={"retry": False})
-        case _:
-            return AttemptFailure.silence(call.action_id)
-
-
-def _reported(error: Exception) -> AttemptFailure | None:
-    """The failure that one of our own activities raised. A local activity's error comes unwrapped."""
-    match error.cause if isinstance(error, exceptions.ActivityError) else error:
-        case exceptions.ApplicationError(type=kind, details=[failed]) if kind == ATTEMPT_FAILED:
-            return AttemptFailure.model_validate(failed)
-    return None
-
-
-def _not_started(call: Call) -> AttemptFailure:
-    return AttemptFailure.stated(
-        Failure(kind="retry_later", message=f"{call.action_id} did not start: no worker took it.")
-    )
-
-
-def _unknown_outcome(call: Call) -> Failure:
-    message = (
-        f"{call.action_id} did not answer, so its outcome is unknown: it may have taken effect. "
-        "The call must not be repeated. A person must check it."
-    )
-    return Failure(kind="escalate", message=message, outcome_unknown=True)

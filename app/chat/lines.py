@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import select
 import sys
 from collections.abc import AsyncIterator
 from typing import TextIO
@@ -34,13 +35,20 @@ async def typed_lines(prompt: str) -> AsyncIterator[str]:
                 yield await asyncio.wrap_future(in_background(lambda: input(prompt)))
 
 
+def typed_ahead() -> bool:
+    """Whether a whole line waits at the terminal."""
+    return sys.platform != "win32" and sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0])
+
+
 async def chat_in_json(conversation: ConversationClient, state: ConversationState, out: TextIO) -> None:
     """A chat for programs: one JSON line out for each line in."""
+    asked = state.confirmation
     async for line in piped_lines():
         try:
-            turn = await conversation.send(line)
+            turn = await conversation.send(line, answers=asked.id if asked else "")
         except ConversationError as error:  # the line was no turn, so the conversation stands as it did
             unchanged = (await conversation.state()).model_dump(include=_FIELDS)
             turn = TurnResult(number=0, error=str(error), **unchanged)
+        asked = turn.confirmation
         result = {"reply": turn.reply, **turn.model_dump(mode="json", include=_FIELDS)}
         print(json.dumps(result | {"welcome": state.welcome, "conversation_id": conversation.id}), file=out, flush=True)

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from turnstep.app.chat.lines import piped_lines, typed_lines
+from turnstep.app.chat.lines import piped_lines, typed_ahead, typed_lines
 from turnstep.app.trace_view import entry_line, plain
+from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import ConversationState, TurnResult
 from turnstep.schemas.trace import TraceEntry
 from turnstep.workflows import ConversationClient, ConversationError
 
 PROMPT = "you › "  # noqa: RUF001
 POLL_SECONDS = 0.3
+_AS_STAFF = {"/approve": True, "/decline": False}
 _NOTICES = {
     "escalated": "The conversation is with a person now. Messages are recorded, and no model answers them.",
     "ended": "The conversation has ended.",
@@ -31,6 +33,7 @@ async def chat_on_terminal(conversation: ConversationClient, state: Conversation
     else:
         _show_replies(console, [state.welcome] if state.welcome else [])
     console.print()
+    asked = _shown(console, state.confirmation)
 
     async for line in typed_lines(PROMPT) if typed else piped_lines():
         if not line.strip():
@@ -38,7 +41,11 @@ async def chat_on_terminal(conversation: ConversationClient, state: Conversation
         if not typed:
             console.print(plain(f"{PROMPT}{line}"))
         try:
-            turn = await _follow(console, conversation, line)
+            if asked and asked.approver == "staff" and line.strip() in _AS_STAFF:
+                turn = await conversation.confirm(asked.id, approved=_AS_STAFF[line.strip()], actor="turnstep chat")
+                _show_trace(console, turn.trace)
+            else:
+                turn = await _follow(console, conversation, line, asked.id if asked else "")
         except ConversationError as error:
             if error.kind == "ended":
                 raise
@@ -48,19 +55,26 @@ async def chat_on_terminal(conversation: ConversationClient, state: Conversation
             console.print(plain(f"  {turn.error}", "red"))
         _show_replies(console, turn.replies)
         console.print(plain(f"  {_NOTICES[turn.status]}\n", "yellow") if turn.status in _NOTICES else "")
+        asked = _shown(console, turn.confirmation)
         if turn.status == "ended":
             return
     hint = f"`turnstep trace {conversation.id}` shows each turn, and `--resume {conversation.id}` goes on."
     console.print(plain("\n" * typed + hint, "dim"))
 
 
-async def _follow(console: Console, conversation: ConversationClient, text: str) -> TurnResult:
+def _shown(console: Console, question: Confirmation | None) -> Confirmation | None:
+    """The question that the next line may answer. A line that was typed before it was shown answers none."""
+    if question and question.approver == "staff":
+        console.print(plain(f"  For staff: {question.question}\n  Type {' or '.join(_AS_STAFF)}.\n", "yellow"))
+    return None if typed_ahead() else question
+
+
+async def _follow(console: Console, conversation: ConversationClient, text: str, answers: str) -> TurnResult:
     shown = 0
 
     def show(trace: Sequence[TraceEntry]) -> None:
         nonlocal shown
-        for line in filter(None, map(entry_line, trace[shown:])):
-            console.print(line)
+        _show_trace(console, trace[shown:])
         shown = max(shown, len(trace))
 
     async def watch(message_id: str) -> None:
@@ -71,7 +85,7 @@ async def _follow(console: Console, conversation: ConversationClient, text: str)
                     status.update(plain(progress.doing, "dim"))
                 await asyncio.sleep(POLL_SECONDS)
 
-    pending = await conversation.submit(text)
+    pending = await conversation.submit(text, answers=answers)
     watching = asyncio.create_task(watch(pending.message_id))
     try:
         turn = await pending.result()
@@ -80,6 +94,11 @@ async def _follow(console: Console, conversation: ConversationClient, text: str)
         await asyncio.gather(watching, return_exceptions=True)  # progress is a courtesy, and may fail alone
     show(turn.trace)
     return turn
+
+
+def _show_trace(console: Console, trace: Sequence[TraceEntry]) -> None:
+    for line in filter(None, map(entry_line, trace)):
+        console.print(line)
 
 
 def _show_replies(console: Console, replies: list[str]) -> None:

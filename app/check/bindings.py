@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turnstep.agentscript.diagnostics import quote
-from turnstep.app.check import collisions, wording
+from turnstep.app.check import collisions, consent, wording
 from turnstep.app.check.collisions import ShownTool
 from turnstep.app.check.findings import Finding
 from turnstep.app.check.offers import is_described
@@ -25,6 +25,7 @@ def check(catalog: Catalog) -> Iterator[Finding]:
         yield from wording.check_outputs(name, len(terms.outputs), None)
     offered = [ShownTool(action.smart_chain_binding_name, action.description) for action in catalog.offered()]
     yield from collisions.check(offered, "among the modules")
+    yield from consent.check_bindings(catalog)
 
 
 def unbound(agent: Agent, catalog: Catalog) -> Iterator[Finding]:

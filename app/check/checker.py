@@ -39,11 +39,14 @@ def check_script(file: str, catalog: Catalog | None = None) -> Checked:
 
 def findings(agent: Agent, catalog: Catalog | None) -> Iterator[Finding]:
     yield from offers.check(agent, catalog.contract if catalog else lambda _: None)
-    yield from flow.check(agent)
-    if catalog:
-        from turnstep.app.check.bindings import unbound
+    if catalog is None:
+        yield from flow.check(agent)
+        return
+    from turnstep.app.check import bindings, consent
 
-        yield from unbound(agent, catalog)
+    yield from flow.check(agent, consent.variables_read(agent, catalog))
+    yield from bindings.unbound(agent, catalog)
+    yield from consent.check(agent, catalog)
 
 
 def diagnostics(found: Iterable[Finding], file: str, lines: Sequence[str] = ()) -> list[Diagnostic]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from turnstep.agentscript import fragments
 from turnstep.agentscript.diagnostics import Diagnostic
 from turnstep.app.check import bindings
 from turnstep.app.check.checker import Checked, diagnostics, failed, findings
@@ -39,7 +40,7 @@ def check_configuration(file: Path, *, whole: bool) -> tuple[Config, Catalog | N
     config, catalog, results = Config(), None, []
     try:
         config = load_config(file)
-        catalog = Catalog(config)
+        catalog = Catalog(config, fragments)
     except ConfigError as error:
         for fault in str(error).splitlines():
             message = fault.removeprefix(f"{file}: ").removeprefix(f"{file.absolute()}: ")
@@ -67,7 +68,7 @@ def _declared_in(reference: str, folder: Path, catalog: Catalog | None) -> Itera
         found = import_reference(module + colon + attribute, folder.absolute())
         members = vars(found) if inspect.ismodule(found) else {"": found}
         functions = [member for member in members.values() if declared_terms(member)]
-        own = Catalog(Config(), modules={Path(module).stem: functions})
+        own = Catalog(Config(), fragments, modules={Path(module).stem: functions})
     except ConfigError as error:
         yield failed(reference, "unreadable", str(error))
         return

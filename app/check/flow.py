@@ -1,20 +1,19 @@
 """Rules about how a conversation moves through an agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from turnstep.agentscript.diagnostics import quote
 from turnstep.app.check.findings import Finding
 from turnstep.schemas.agent import Agent, ConnectedAgent, Delegate, SetVariables, Topic
-from turnstep.schemas.expressions import Reference
-from turnstep.schemas.frozen import Frozen
+from turnstep.schemas.expressions import references
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Collect, If, Run, Set, Statement, Transition, walk
 
 
-def check(agent: Agent) -> Iterator[Finding]:
+def check(agent: Agent, read_by_bindings: Collection[str] = ()) -> Iterator[Finding]:
     yield from _unreachable(agent)
     yield from _cycles(agent)
-    yield from _variables(agent)
+    yield from _variables(agent, read_by_bindings)
     for topic in agent.topics:
         yield from _unguarded_runs(topic)
         if topic.hosted:
@@ -81,7 +80,7 @@ def _unguarded_runs(topic: Topic) -> Iterator[Finding]:
             yield Finding(statement.at, "unguarded-run", f"{message}; put it under an `if`, or in `before_reasoning`")
 
 
-def _variables(agent: Agent) -> Iterator[Finding]:
+def _variables(agent: Agent, read_by_bindings: Collection[str]) -> Iterator[Finding]:
     tools = [tool for topic in agent.topics for tool in topic.tools or []]
     statements = [statement for topic in agent.topics for statement in topic.statements()]
     statements += [statement for place in agent.connected for statement in walk(place.after_response)]
@@ -100,6 +99,7 @@ def _variables(agent: Agent) -> Iterator[Finding]:
             message = f"tool {quote(tool.name)} is gated on {quote(name)}, which nothing sets"
             message += ", so it keeps its default" if declared[name].default is not None else ", so it stays None"
             yield Finding(tool.at, "dead-gate", f"{message}; `set` it, or make it `linked` if the host supplies it")
+    read |= set(read_by_bindings)
     if "" not in read:
         for name in sorted(never_set - read):
             message = f"nothing reads or sets variable {quote(name)}; use it, or remove it"
@@ -108,17 +108,4 @@ def _variables(agent: Agent) -> Iterator[Finding]:
 
 def _variables_read(root: object) -> set[str]:
     """The variables that any expression inside a model reads. `@variables` as a whole is the empty name."""
-    names, pending = set(), [root]
-    while pending:
-        item = pending.pop()
-        if item is None or isinstance(item, str | tuple | int):
-            continue
-        if isinstance(item, list):
-            pending += item
-        elif isinstance(item, dict):
-            pending += item.values()
-        elif type(item) is Reference and item.namespace == "variables":
-            names.add(item.name or "")
-        elif isinstance(item, Frozen):
-            pending += vars(item).values()
-    return names
+    return {each.name or "" for each in references(root) if each.namespace == "variables"}

@@ -68,12 +68,16 @@ class Message(Reply):
 
     start: Start = Start()
     """Used only if this message is the one that starts the conversation."""
+    answers: str | None = Field(default=None, max_length=limits.MESSAGE_ID_BYTES)
+    """The id of the confirmation that the user had before them, or "" if there was none. It can answer no other."""
 
 
 class Verdict(Body):
-    """The user's answer to a confirmation."""
+    """The answer to a confirmation."""
 
     approved: bool
+    actor: str | None = Field(default=None, min_length=1, max_length=limits.ACTOR_CHARACTERS)
+    """Who on the staff answers, for the record."""
 
 
 class Values(Body):

@@ -104,9 +104,9 @@ async def send_message(
     """Send the user's message and get its turn. The first message starts the conversation."""
     conversation, _ = await gateway.find_or_start(conversation_id, message.start)
     if not wait:
-        pending = await gateway.change(conversation.submit(message.text, message_id=key))
+        pending = await gateway.change(conversation.submit(message.text, message_id=key, answers=message.answers))
         return _unfinished(Accepted(message_id=pending.message_id))
-    turn = await gateway.change(conversation.send(message.text, message_id=key))
+    turn = await gateway.change(conversation.send(message.text, message_id=key, answers=message.answers))
     return _unless_reused(turn, turn.message == message.text)
 
 
@@ -159,8 +159,11 @@ async def read_turn(number: Annotated[int, Path(ge=1)], conversation: Existing, 
 
 @api.post(CONVERSATION + "/confirmations/{confirmation_id}")
 async def confirm(confirmation_id: Id, verdict: Verdict, conversation: Existing, gateway: Through) -> TurnResult:
-    """Approve or decline the call that waits, and get the rest of its turn. The same answer again runs nothing."""
-    return await gateway.change(conversation.confirm(confirmation_id, approved=verdict.approved))
+    """Approve or decline the call that waits, and get the rest of its turn. The same answer again runs nothing.
+
+    This also answers a question for staff, so pass a customer's answer on as a message instead.
+    """
+    return await gateway.change(conversation.confirm(confirmation_id, approved=verdict.approved, actor=verdict.actor))
 
 
 @api.post(CONVERSATION + "/replies")

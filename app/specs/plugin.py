@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from turnstep.agentscript import fragments
 from turnstep.app.samples import simulate
 from turnstep.app.specs.cases import Stubs
 from turnstep.app.specs.subject import Subject
@@ -30,7 +31,8 @@ class Stubbing:
         """A tool's own stub wins over its action's."""
         tools = [tool for tool in self.subject.tools if tool.name == call.action_id]
         actions = [tool.action.name for tool in tools if tool.action and tool.action.target == call.target]
-        return next((self.stubs[name] for name in (call.action_id, *actions) if name in self.stubs), None)
+        names = (call.action_id, *actions, call.action_id.rpartition(".")[2])  # A check may go without its module.
+        return next((self.stubs[name] for name in names if name in self.stubs), None)
 
 
 class SpecPlugin(TurnstepPlugin):
@@ -70,8 +72,8 @@ class _StubRegistry(Registry):
     """
 
     def __init__(self, config: Config, stubbings: dict[str, Stubbing], select: Select, *, live: bool) -> None:
-        super().__init__(config if live else Config(), select=select)
-        self._described = self.catalog if live else Catalog(config)
+        super().__init__(config if live else Config(), fragments, select=select)
+        self._described = self.catalog if live else Catalog(config, fragments)
         self._stubbings, self._live = stubbings, live
 
     def contract(self, target: str) -> Contract | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turnstep import agentscript
+from turnstep.agentscript import fragments
 from turnstep.agentscript.loading import parse_file
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
@@ -15,6 +16,7 @@ from turnstep.schemas.value_types import SCALARS
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.config.file import DEFAULT_FILE, load_config
 from turnstep.steps.config.settings import read_settings
+from turnstep.steps.hosting.agents import with_contracts
 from turnstep.worker import read_agent
 from turnstep.workflows.turn.program import CompiledTool, Program
 
@@ -42,15 +44,15 @@ class Subject:
 
 def versions(agents: list[tuple[str, Agent]], config: Config) -> list[Subject]:
     """A later version with no settings of its own takes the first one's, as far as it has those topics."""
-    catalog, first = Catalog(config), agents[0][1]
+    catalog, first = Catalog(config, fragments), agents[0][1]
     subjects = []
     for source, agent in agents:
         settings = config.agent.get(agent.name) or config.agent.get(first.name, AgentSettings())
         if agent is not first:
             kept = {topic.name: settings.topics[topic.name] for topic in agent.topics if topic.name in settings.topics}
             settings = settings.model_copy(update={"topics": kept})
-        contracts = {each.target: found for each in actions_of(agent) if (found := catalog.contract(each.target))}
-        subjects.append(Subject(source, Program(Bundle(agent=agent, contracts=contracts, settings=settings))))
+        bundle = with_contracts(Bundle(agent=agent, settings=settings), catalog.contract)
+        subjects.append(Subject(source, Program(bundle)))
     return subjects
 
 
@@ -99,7 +101,7 @@ class Names:
         self.parameters: dict[str, dict[str, str]] = {}
         """By tool."""
         self.outputs: dict[str, dict[str, str]] = {}
-        """By action, and by each tool that calls one."""
+        """By action, by each tool that calls one, and by each check and guard."""
         self.wrappers: dict[str, list[str]] = {}
         """By action: the tools that call it."""
         for subject in reversed(subjects):
@@ -112,6 +114,10 @@ class Names:
         for action in subject.actions:
             self.wrappers.setdefault(action.name, [])
             self._add_outputs(action.name, action)
+        checks = [contract.rules.check for contract in program.bundle.contracts.values()]
+        for name in filter(None, [*checks, *program.settings.guards]):
+            for spelling in (name, name.rpartition(".")[2]):
+                self.outputs.setdefault(spelling, {})
         for tool in subject.tools:
             self.parameters.setdefault(tool.name, {}).update(_parameters(tool, program))
             if tool.action:

@@ -8,6 +8,7 @@ subjectName: shop
 stubbedOutputs:
   get_order_status: {status: shipped, carrier: DHL, delivery_date: 2027-01-08}
   find_product: {product: Down sleeping bag, price_in_euros: 129.50, in_stock: false}
+  can_return: {item: backpack, refund_in_euros: 99}
   start_return: {return_id: ret_10000003, refund_in_euros: 99}
 
 testCases:

@@ -10,9 +10,11 @@ from typing import Any
 from turnstep.schemas.bindings import Binding, PythonBinding
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import Config
+from turnstep.schemas.consent import Rules
 from turnstep.schemas.selection import USER_INTERACTOR, CustomAction
 from turnstep.steps.actions.declare import declared_terms
 from turnstep.steps.actions.outputs import check_fields
+from turnstep.steps.actions.rules import Language, declared_inputs, read_rules, refuse_as_judge
 from turnstep.steps.actions.runner import Context, Module, Runner, Select, plan_of, runner_type
 from turnstep.steps.config.references import Place, Variables, import_reference
 
@@ -38,6 +40,7 @@ class Catalog:
     def __init__(
         self,
         config: Config,
+        language: Language,
         *,
         modules: Modules | None = None,
         bindings: Mapping[str, Binding] | None = None,
@@ -47,6 +50,7 @@ class Catalog:
         self.runners: list[Runner[Any]] = []
         """One for each binding that was declared."""
         self.context = Context(config.folder, Variables(), select)
+        self._language, self._config = language, config
         self._modules: dict[str, Module] = {}
         self._contracts: dict[str, Contract] = {}
         in_file, in_python = Place(config.file), Place(None)
@@ -58,6 +62,7 @@ class Catalog:
         for name, binding in {**config.bindings, **(bindings or {})}.items():
             self._add_binding(name, binding, (in_python if name in (bindings or {}) else in_file) / "bindings" / name)
         self._check_order()
+        self._check_rules()
 
     @property
     def names(self) -> list[str]:
@@ -99,16 +104,38 @@ class Catalog:
         return self._contracts[entry.name]
 
     def _contract(self, entry: Entry) -> Contract:
-        terms = entry.runner.terms
+        terms, rules = entry.runner.terms, self._rules(entry)
         return Contract(
             name=entry.name,
             description=terms.description or "",
             parameters=terms.parameters,
             examples=terms.examples,
             requires=self._requirements(entry),
-            confirm=terms.confirm,
-            plan=plan_of(entry.runner),
+            confirm=rules.confirm is True,
+            read_only=bool(terms.read_only),
+            plan=plan_of(entry.runner).model_copy(update={"rules": rules if rules.are_new else None}),
         )
+
+    def _rules(self, entry: Entry) -> Rules:
+        terms = entry.runner.terms
+        rules = read_rules(terms, self._language, entry.runner.place)
+        if terms.check and (check := self.find(terms.check, entry.module_id)):
+            takes = declared_inputs(check.runner.terms.parameters)
+            return rules.model_copy(update={"check": check.name, "check_takes": takes})
+        return rules
+
+    def _check_guards(self) -> None:
+        for agent, settings in self._config.agent.items():
+            for key in ("input_guard", "output_guard"):
+                if (guard := getattr(settings, key)) is not None:
+                    self._check_judge(guard, Place(self._config.file) / "agent" / agent / key)
+
+    def _check_judge(self, name: str, place: Place, module_id: str | None = None) -> None:
+        """Refuse a name that cannot serve as a check or a guard."""
+        if judge := self.find(name, module_id):
+            refuse_as_judge(judge.name, judge.runner.terms, place)
+        elif not self.may_bind(name):
+            raise place.error(f'nothing is bound to "{name}"{self.suggestion(name)}')
 
     def offered(self) -> list[CustomAction]:
         """The actions of every module."""
@@ -134,6 +161,7 @@ class Catalog:
                 self._add(Entry(f"{module_id}.{action_id}", runner, module_id))
         self._contracts.clear()
         self._check_order()
+        self._check_rules()
 
     def _functions(self, reference: str, place: Place) -> Iterator[Callable[..., Any]]:
         found = import_reference(reference, self.context.folder, place)
@@ -185,6 +213,13 @@ class Catalog:
             required.name if (required := self.find(name, entry.module_id)) else name
             for name in entry.runner.terms.requires
         ]
+
+    def _check_rules(self) -> None:
+        self._check_guards()
+        for entry in self.entries.values():
+            self._rules(entry)
+            if check := entry.runner.terms.check:
+                self._check_judge(check, entry.runner.place / "check", entry.module_id)
 
     def _check_order(self) -> None:
         graph = {name: self._requirements(entry) for name, entry in self.entries.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from turnstep.schemas.bindings import YEAR, OutputField, Terms
+from turnstep.schemas.consent import Approver
 from turnstep.schemas.events import Failure, FailureKind
 from turnstep.schemas.frozen import Json
 
@@ -27,7 +28,13 @@ class ActionOptions(TypedDict, total=False):
     description: str
     examples: list[str]
     requires: list[str]
-    confirm: bool
+    confirm: bool | str
+    check: str
+    question: str
+    approver: Approver
+    read_only: bool
+    untrusted: bool
+    guarded: bool | list[str]
     timeout: float
     start_timeout: float
     attempts: int
@@ -96,4 +103,4 @@ class UnusableResult(Exception):
 
 
 class Outdated(Exception):
-    """An attempt assumed a plan that its binding no longer has."""
+    """An attempt assumed a plan, rules or inputs that are no longer its binding's."""

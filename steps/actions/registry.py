@@ -1,4 +1,4 @@
-"""A worker's bindings, and the three activities through which workflows use them."""
+"""A worker's bindings, and the activities through which workflows use them."""
 
 import asyncio
 import inspect
@@ -6,6 +6,7 @@ import json
 import logging
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from turnstep.schemas.calls import (
     ATTEMPT,
     ATTEMPT_FAILED,
     PLAN,
+    PREPARE,
     READ_RESULT,
     Attempt,
     AttemptFailure,
@@ -25,9 +27,11 @@ from turnstep.schemas.calls import (
     Contract,
     Delivery,
     Outcome,
+    Plan,
     compact,
 )
 from turnstep.schemas.config import Config
+from turnstep.schemas.consent import Rules
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import CustomAction
@@ -35,9 +39,11 @@ from turnstep.steps.actions.catalog import Catalog, Modules
 from turnstep.steps.actions.declare import ActionFailed, Outdated, Unanswered, UnusableResult
 from turnstep.steps.actions.kinds.temporal import payload_of
 from turnstep.steps.actions.outputs import read_result
+from turnstep.steps.actions.rules import Language
 from turnstep.steps.actions.runner import Context, Runner, Select, plan_of
 from turnstep.steps.config.references import Place, Variables
 from turnstep.steps.hosting.health import heartbeating
+from turnstep.steps.hosting.stopping import outlasting_shutdown
 from turnstep.steps.json_schema.schema import InvalidParameters, InvalidSchema, check, compiled
 from turnstep.steps.telemetry.observers import observe_attempt
 
@@ -66,14 +72,17 @@ class Registry:
     def __init__(
         self,
         config: Config,
+        language: Language,
         *,
         modules: Modules | None = None,
         bindings: Mapping[str, Binding] | None = None,
         select: Select,
         simulate: Callable[[Call], Any] | None = None,
     ) -> None:
-        self.catalog = Catalog(config, modules=modules, bindings=bindings, select=select)
-        self.activities: list[Callable[..., Any]] = [self._plan, self._attempt, self._read_result]
+        self.catalog = Catalog(config, language, modules=modules, bindings=bindings, select=select)
+        self.activities: list[Callable[..., Any]] = [self._plan, self._prepare, self._attempt, self._read_result]
+        self.grace_seconds: dict[str, float] = {}
+        """By task queue: how long a running action may go on after its worker has cancelled its activities."""
         self._simulation = Simulation(simulate) if simulate else None
         self._variables = self.catalog.context.variables
         for runner in self.catalog.runners:
@@ -129,12 +138,18 @@ class Registry:
             parameters = _checked(call, runner)
         except Exception as error:
             raise self._report(error, call, repeatable=True) from None
-        entry = self.catalog.find(call.target)
-        particulars = {
-            "binding": entry.name if entry and entry.name != call.target else None,
-            "parameters": None if parameters == call.parameters else parameters,
-        }
-        return compact(plan_of(runner).model_copy(update=particulars))
+        return compact(self._plan_for(call, runner, parameters))
+
+    @activity.defn(name=PREPARE)
+    async def _prepare(self, request: Json) -> Json:
+        """A plan for a call that rules apply to, with its inputs as the action will get them."""
+        call = Call.model_validate(request)
+        try:
+            runner = self._runner(call)
+            parameters, settled = _settled(call, runner)
+        except Exception as error:
+            raise self._report(error, call, repeatable=True) from None
+        return compact(self._plan_for(call, runner, parameters).model_copy(update={"settled": settled}))
 
     @activity.defn(name=ATTEMPT)
     async def _attempt(self, request: Json) -> Json:
@@ -143,12 +158,9 @@ class Registry:
         try:
             runner = self._runner(attempt.call)
             repeatable = bool(runner.terms.repeatable)
-            if attempt.assumed:
-                if attempt.assumed != plan_of(runner):
-                    raise Outdated
-                call = attempt.call.model_copy(update={"parameters": _checked(attempt.call, runner), "inputs": None})
-                attempt = Attempt(call=call, number=attempt.number)
-            return compact(await observe_attempt(runner.binding.kind, attempt, execute(runner, attempt)))
+            attempt = _as_it_may_run(attempt, runner, self._rules(attempt.call))
+            running = observe_attempt(runner.binding.kind, attempt, execute(runner, attempt))
+            return compact(await outlasting_shutdown(running, self.grace_seconds.get(activity.info().task_queue, 0)))
         except (Exception, SystemExit) as error:  # `sys.exit` in an action must not stop the worker
             raise self._report(error, attempt.call, repeatable=repeatable) from None
 
@@ -163,6 +175,18 @@ class Registry:
             return compact(Outcome(result=read_result(raw, fields, call.outputs)))
         except UnusableResult as error:
             raise self._report(error, call, repeatable=plan.repeatable) from None
+
+    def _rules(self, call: Call) -> Rules:
+        return contract.rules if (contract := self.contract(call.target)) else Rules()
+
+    def _plan_for(self, call: Call, runner: Runner[Any], parameters: Json) -> Plan:
+        contract, rules = self.contract(call.target), self._rules(call)
+        particulars = {
+            "binding": contract.name if contract and contract.name != call.target else None,
+            "parameters": None if parameters == call.parameters else parameters,
+            "rules": rules if rules.digest else None,
+        }
+        return plan_of(runner).model_copy(update=particulars)
 
     def _runner(self, call: Call) -> Runner[Any]:
         if entry := self.catalog.find(call.target):
@@ -215,6 +239,36 @@ def _checked(call: Call, runner: Runner[Any]) -> Json:
         parameters = parameters if schema is None else check(schema, parameters)
     runner.check(parameters)
     return parameters
+
+
+def _settled(call: Call, runner: Runner[Any]) -> tuple[Json, Json]:
+    """Parameters that come out the same each time that they are read, and what they come out as."""
+    given = _checked(call, runner)
+    settled = runner.settle(given)
+    # A default that is made anew each time, such as an id, has to be sent. A validator's result, if possible, is not,
+    # since validating it again could change it again.
+    for candidate in (settled | given, given, settled):
+        with suppress(ActionFailed, InvalidParameters):
+            parameters = _checked(call.model_copy(update={"parameters": candidate, "inputs": None}), runner)
+            if runner.settle(parameters) == settled:
+                return parameters, settled
+    raise ActionFailed("escalate", f"The inputs of {call.action_id} come out differently each time they are read.")
+
+
+def _as_it_may_run(attempt: Attempt, runner: Runner[Any], rules: Rules) -> Attempt:
+    """Nothing runs under other rules than its caller read, or with other inputs than it settled."""
+    call, assumed = attempt.call, attempt.assumed
+    if attempt.rules is None and not assumed:  # Only the first release says neither, and it would ask again for ever.
+        if rules.are_new:
+            raise ActionFailed("escalate", f"{call.action_id} has rules that the calling worker is too old to apply.")
+    elif (attempt.rules or "") != rules.digest or (assumed and assumed.policy != plan_of(runner)):
+        raise Outdated
+    if not assumed and call.settled is None:
+        return attempt
+    parameters = _checked(call, runner)
+    if call.settled is not None and runner.settle(parameters) != call.settled:
+        raise Outdated
+    return Attempt(call=call.model_copy(update={"parameters": parameters, "inputs": None}), number=attempt.number)
 
 
 async def execute(runner: Runner[Any], attempt: Attempt) -> Outcome:

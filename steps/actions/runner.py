@@ -72,6 +72,10 @@ class Runner(Generic[B]):
     def check(self, inputs: Json) -> None:
         """Refuse, with `ActionFailed`, inputs that the schema lets through and the binding cannot take."""
 
+    def settle(self, inputs: Json) -> Json:
+        """The inputs as `run` will use them, if it changes any. That is what a person is asked about."""
+        return inputs
+
     async def run(self, call: Call, attempt: int) -> Any:
         """Make one attempt, and return its raw payload. Raises `ActionFailed` or `Unanswered`."""
         raise LookupError(f"{self.place.key} became a binding of kind {self.binding.kind} while a call was in progress")

@@ -69,9 +69,16 @@ class Agents:
             message = f'this worker has no agent "{name}"{suggestion(name, self._bundles)}'
             raise ApplicationError(message, type="UnknownAgent", non_retryable=True)
         if name not in self._packed:
-            contracts = {target: found for target in _targets(self[name]) if (found := self._contract(target))}
-            self._packed[name] = self._bundles[name].model_copy(update={"contracts": contracts}).pack()
+            self._packed[name] = with_contracts(self._bundles[name], self._contract).pack()
         return self._packed[name]
+
+
+def with_contracts(bundle: Bundle, contract: Callable[[str], Contract | None]) -> Bundle:
+    """The bundle with the contracts of all that it can call: its actions, their checks, and its guards."""
+    targets = _targets(bundle.agent)
+    checks = [found.rules.check for target in targets if (found := contract(target)) and found.rules.check]
+    contracts = {name: found for name in (*targets, *checks, *bundle.settings.guards) if (found := contract(name))}
+    return bundle.model_copy(update={"contracts": contracts})
 
 
 def _targets(agent: Agent) -> list[str]:

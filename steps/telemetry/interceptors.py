@@ -12,7 +12,7 @@ from temporalio import client, worker, workflow
 from temporalio.api.common.v1 import Payload
 
 from turnstep.schemas.bundle import LOAD_AGENT
-from turnstep.schemas.calls import ATTEMPT, PLAN
+from turnstep.schemas.calls import ATTEMPT, PLAN, PREPARE, READ_RESULT
 from turnstep.schemas.conversation import ConversationState, Progress, TurnResult
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import STEP
@@ -114,17 +114,24 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         super().__init__(next)
         self._inbound = inbound
         self._planned: Json = {}
+        self._prepared: Json = {}  # Its check, if it has one, comes between this and its callee.
         self._callees = itertools.count()
 
     def start_local_activity(self, input: worker.StartLocalActivityInput) -> workflow.ActivityHandle[Any]:
         if input.activity == PLAN:  # A turn makes one call at a time, so any callee that follows is this call's.
             self._planned = input.args[0]
+        elif input.activity == READ_RESULT:
+            self._planned = {}
         elif input.activity == STEP:
             input.headers = self._for_step(input.headers)
         return super().start_local_activity(input)
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
-        if input.activity == LOAD_AGENT:
+        if input.activity == PREPARE:
+            self._prepared = input.args[0]
+        if input.activity in (PREPARE, ATTEMPT):
+            self._planned = {}
+        if input.activity in (LOAD_AGENT, PREPARE):
             return super().start_activity(input)
         if input.activity in (STEP, ATTEMPT):
             input.headers = self._for_step(input.headers)
@@ -152,8 +159,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         return adding(headers, STANDARD, _callers_header())
 
     def _callee(self, kind: str) -> CalleeSpan | None:
-        turn = self._inbound.running_turn()
-        return CalleeSpan(next(self._callees), kind, self._planned, turn.header()) if turn and self._planned else None
+        turn, call = self._inbound.running_turn(), self._planned or self._prepared
+        return CalleeSpan(next(self._callees), kind, call, turn.header()) if turn and call else None
 
 
 def _callers_header() -> Payload | None:

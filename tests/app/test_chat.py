@@ -136,6 +136,6 @@ def test_the_demo_plays_its_messages_over_the_sample_data(turnstep, model):
     model.script(call("products"), call("find_product", name="tents"), say("189 euros."))
     model.script(call("returns"), call("start_return", order_id="ord_10000003"), say("Opened."))
     shown = turnstep("chat", SHOP / "shop.agent", lines=(SHOP / "messages.txt").read_text()).stdout
-    for part in ('"carrier": "DHL"', '"price_in_euros": 189', "Please confirm: Start Return", "ret_10000003"):
+    for part in ('"carrier": "DHL"', '"price_in_euros": 189', "a return for the backpack", "ret_10000003"):
         assert part in shown
     assert "Has my parcel left yet?" in json.dumps(model.requests[0])

@@ -23,6 +23,7 @@ def reply_with_the_result(request):
         ("README.md", [call("track_parcel", code="P123")], "P123 is out for delivery."),
         ("docs/embedding.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
         ("docs/conversations.md", [call("bookings"), call("cancel_booking", reference="B42")], "B42 is cancelled."),
+        ("docs/consent.md", [call("refund", amount=120)], "Refund 120 euros for the tent?\nRefunded."),
     ],
 )
 def test_the_program_on_a_page_runs(page, picks, printed, temporal, tmp_path):

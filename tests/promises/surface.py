@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import json
+import re
 import textwrap
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -21,6 +22,7 @@ from turnstep.workflows import Conversation
 from turnstep.workflows.conversation import display
 
 HERE = Path(__file__).parent
+FIELD = re.compile(r"python (?P<name>[\w.]+): (?P<type>.+?)(?P<default> = .*)?")
 MODULES = ["agentscript", "schemas", "steps", "testing", "worker", "workflows"]
 
 
@@ -108,7 +110,10 @@ def lines():
 
 
 def extends(new, old):
-    """Whether `new` is the signature `old` with further optional parameters at its end."""
+    """Whether `new` is the signature `old` with further optional parameters at its end, or a field that takes more."""
+    if (before := FIELD.fullmatch(old)) and (after := FIELD.fullmatch(new)):
+        same = before.group("name", "default") == after.group("name", "default")
+        return same and after["type"].startswith((f"{before['type']} | ", f"{before['type'].removesuffix(']')}, "))
     head, arrow, result = old.rpartition(") -> ")
     if not (arrow and new.startswith(f"{head}, ") and new.endswith(arrow + result)):
         return False

@@ -33,3 +33,17 @@ def test_the_steps_schema_is_the_recorded_one(side):
 )
 def test_a_signature_may_only_gain_optional_parameters(parameters, kept):
     assert surface.extends(f"python f({parameters}) -> None", "python f(a: int) -> None") is kept
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("bool = False", "bool | str = False", True),
+        ("Literal['a']", "Literal['a', 'b']", True),
+        ("bool = False", "bool | str = True", False),
+        ("bool | str", "bool", False),
+        ("Literal['a', 'b']", "Literal['a']", False),
+    ],
+)
+def test_a_field_may_only_come_to_take_more(old, new, kept):
+    assert surface.extends(f"python A.b: {new}", f"python A.b: {old}") is kept

@@ -29,16 +29,16 @@ EVENT = {"kind": "action", "module_id": "m", "action_id": "a", **NEW}
 
 class LaterContract(Contract):
     hint: str = added("")
-    approver: str = added("user", format=2)
+    approver: str = added("user", format=3)
 
 
 class LaterBundle(Bundle):
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     contracts: dict[str, LaterContract] = {}
 
 
 class LaterMemory(Memory):
-    untrusted: bool = added(False, format=2)
+    untrusted: bool = added(False, format=3)
 
 
 class LaterContinuation(Continuation):

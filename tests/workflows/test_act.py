@@ -29,7 +29,7 @@ from turnstep.steps import ActionFailed, action
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
-from turnstep.workflows.act import perform
+from turnstep.workflows.attempts import perform
 
 REFUNDS = Agent(
     name="refunds",

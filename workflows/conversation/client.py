@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypeVar
 
 from pydantic_core import PydanticSerializationError
@@ -40,6 +41,7 @@ from turnstep.schemas.conversation import (
 from turnstep.schemas.events import Event
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.window import window
+from turnstep.workflows.conversation.envelope import sealing
 from turnstep.workflows.conversation.transcript import read_transcript
 from turnstep.workflows.conversation.workflow import Conversation
 
@@ -95,8 +97,9 @@ class ConversationClient:
         topic: str | None = None,
     ) -> None:
         self.id = conversation_id
-        self._client, self._task_queue = client, task_queue
-        self._handle = client.get_workflow_handle_for(Conversation.run, conversation_id)
+        self._client, self._task_queue = sealing(client), task_queue
+        self._seen_until = datetime.min.replace(tzinfo=UTC)
+        self._handle = self._client.get_workflow_handle_for(Conversation.run, conversation_id)
         self._reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
         self._start = None
         if agent:
@@ -107,19 +110,27 @@ class ConversationClient:
         """Start without a message, to get the welcome."""
         return await self.set_variables({})
 
-    async def send(self, text: str, *, message_id: str | None = None) -> TurnResult:
-        """Send a message and wait for its turn. A repeated `message_id` gets the earlier result."""
-        return await self._update("send", [Message(text=text)], TurnResult, message_id)
+    async def send(self, text: str, *, message_id: str | None = None, answers: str | None = None) -> TurnResult:
+        """Send a message and wait for its turn. A repeated `message_id` gets the earlier result.
 
-    async def submit(self, text: str, *, message_id: str | None = None) -> PendingTurn:
+        `answers` is the id of the question that the user had before them, or "" if there was none. Unset, the message
+        can answer only a question that was asked before this call.
+        """
+        return await self._update("send", [self._message(text, answers)], TurnResult, message_id)
+
+    async def submit(self, text: str, *, message_id: str | None = None, answers: str | None = None) -> PendingTurn:
         """Send a message, and return once it is accepted."""
-        chosen = message_id or str(uuid.uuid4())
-        await self._update("send", [Message(text=text)], TurnResult, chosen, wait=False)
-        return PendingTurn(chosen, lambda: self.send(text, message_id=chosen))
+        chosen, message = message_id or str(uuid.uuid4()), self._message(text, answers)
+        await self._update("send", [message], TurnResult, chosen, wait=False)
+        return PendingTurn(chosen, lambda: self._update("send", [message], TurnResult, chosen))
 
-    async def confirm(self, confirmation_id: str, *, approved: bool = True) -> TurnResult:
-        """Answer a confirmation, and wait for the rest of its turn. The same answer again gets the same result."""
-        answer = Answer(confirmation_id=confirmation_id, approved=approved)
+    async def confirm(self, confirmation_id: str, *, approved: bool = True, actor: str | None = None) -> TurnResult:
+        """Answer a confirmation, and wait for the rest of its turn. The same answer again gets the same result.
+
+        This also answers a question for staff, so pass a customer's answer on with `send` instead. `actor` names the
+        member of staff, for the record.
+        """
+        answer = Answer(confirmation_id=confirmation_id, approved=approved, actor=actor)
         return await self._update("confirm", [answer], TurnResult, f"{'yes' if approved else 'no'}-{confirmation_id}")
 
     async def reply_as_person(self, text: str, *, message_id: str | None = None) -> TurnResult:
@@ -152,7 +163,7 @@ class ConversationClient:
 
     async def state(self) -> ConversationState:
         with self._must_exist():
-            return await self._handle.query(Conversation.state)
+            return self._seen(await self._handle.query(Conversation.state))
 
     async def progress(self) -> Progress | None:
         """The turn that is running, if one is."""
@@ -164,6 +175,16 @@ class ConversationClient:
         with self._must_exist():
             return await read_transcript(self._client, self.id, last, before)
 
+    def _message(self, text: str, answers: str | None) -> Message:
+        return Message(text=text, answers=answers, sent_at=max(datetime.now(UTC), self._seen_until))
+
+    def _seen(self, result: Result) -> Result:
+        """A message is later than any question that this client has returned, even if our clock lags Temporal's."""
+        if (question := getattr(result, "confirmation", None)) and question.asked_at:
+            after = datetime.fromisoformat(question.asked_at) + timedelta(microseconds=1)
+            self._seen_until = max(self._seen_until, after)
+        return result
+
     async def _update(
         self, name: str, args: list[Any], result_type: type[Result], update_id: str | None = None, wait: bool = True
     ) -> Result:
@@ -173,7 +194,7 @@ class ConversationClient:
         pauses = deque(_PAUSE_SECONDS)
         while True:
             try:
-                return await self._deliver(name, options, result_type, wait)
+                return self._seen(await self._deliver(name, options, result_type, wait))
             except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
                 # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
                 cause = error if isinstance(error, RPCError) else error.__cause__ or error

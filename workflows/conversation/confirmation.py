@@ -1,63 +1,99 @@
-"""Every rule of a confirmation: what the user is asked, what counts as an answer, and how long it waits."""
+"""A question while it waits: what counts as its answer, and when it stops waiting.
+
+An answer counts only for the question that was waiting when it was sent. A message that names a question says which
+that was. One that does not must have been sent after the question was asked, if it says when, and must have arrived
+after that in any case.
+
+Temporal holds updates back while a workflow task runs, which in lean mode lasts as long as the model thinks. But a
+regular activity, which prepares the call, comes between the last selection and the question. So whatever was held back
+has arrived by the time that the question is asked.
+"""
 
 import contextlib
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import datetime
 
 from temporalio import workflow
 
 from turnstep.schemas import limits
-from turnstep.schemas.conversation import Answer, Confirmation
-from turnstep.schemas.frozen import Json, size_of
-from turnstep.schemas.names import readable
-from turnstep.workflows.conversation.inbox import Inbox, Request, Send
-from turnstep.workflows.turn.effects import Superseded, TurnFailed
-from turnstep.workflows.turn.expressions import clip, show
+from turnstep.schemas.answers import read_answer
+from turnstep.schemas.config import AgentSettings
+from turnstep.schemas.consent import Confirmation
+from turnstep.schemas.conversation import Answer, Message
+from turnstep.workflows.conversation.inbox import Inbox, Request, refusal
+from turnstep.workflows.turn.effects import Verdict
 
 # Temporal takes 2,000 updates in a run, and a run cannot continue as new while it waits for a confirmation.
 UPDATES_PER_RUN = 1900
+# Past these, a customer's messages are refused until staff have answered, or they could make the question lapse.
+UPDATES_FOR_CUSTOMERS = 1500
+BYTES_FOR_CUSTOMERS = 16 * limits.MIB
+
+_LAPSED = Verdict("lapsed", ends_turn=True)
+_PASSED_OVER = Verdict("declined", by="user", ends_turn=True)
+_TOO_EARLY = Verdict("withdrawn", cause="A message came that was not sent in answer to it.", ends_turn=True)
 
 
 class PendingConfirmation:
     """One question, from when it is asked until it is answered, passed over or expired."""
 
-    def __init__(self, name: str, parameters: Json, seconds: float, inbox: Inbox) -> None:
-        if size_of(parameters) > limits.RESULT_BYTES:
-            raise TurnFailed(f'the parameters of "{name}" are too large to confirm: over {limits.RESULT_BYTES} bytes')
-        self._inbox, self._expiry = inbox, workflow.now() + timedelta(seconds=seconds)
+    def __init__(self, asked: Confirmation, settings: AgentSettings, inbox: Inbox, revised: Callable[[], bool]) -> None:
+        self.asked = asked
+        self._settings, self._inbox, self._revised = settings, inbox, revised
+        self._task = workflow.info().get_current_history_length()
         self._earlier = {request.id for request in inbox.waiting}
-        self.call = Confirmation(
-            id=str(workflow.uuid4()), name=name, parameters=parameters, expires_at=self._expiry.isoformat()
-        )
         inbox.draining = False  # The answer must be let in, even if the run is full.
 
-    def question(self) -> str:
-        lines = [f"- {readable(name)}: {show(value)}" for name, value in self.call.parameters.items()]
-        text = clip("\n".join([f"Please confirm: {readable(self.call.name)}", *lines]), limits.MESSAGE_CHARACTERS)
-        return f"{text}\nAnswer yes or no."
+    @property
+    def for_customer(self) -> str:
+        """A question for staff may hold what only staff should read."""
+        return self.asked.question if self.asked.approver == "user" else self._settings.waiting_message
 
-    async def next(self, turn: int) -> Request:
-        """The next request that is an answer or needs no model. Raises `Superseded` once none can come."""
-        waiting = self._inbox.waiting
-        if self._inbox.accepted >= UPDATES_PER_RUN or workflow.now() >= self._expiry:
-            raise Superseded
+    def admit(self, message_id: str) -> None:
+        """Refuse a customer's message that would stand in the way of the answer."""
+        if message_id in (f"yes-{self.asked.id}", f"no-{self.asked.id}"):
+            raise refusal("Invalid", "that id is kept for the confirmation's answer; choose another")
+        size = workflow.info().get_current_history_size()
+        if self.asked.approver == "staff" and (
+            self._inbox.accepted >= UPDATES_FOR_CUSTOMERS or size > BYTES_FOR_CUSTOMERS
+        ):
+            raise refusal("Conflict", self.for_customer)
+
+    async def next(self, turn: int) -> tuple[Request | None, Verdict | None]:
+        """The next request, and the verdict if it is the answer. A verdict that ends the turn comes with no request."""
+        waiting, left = self._inbox.waiting, datetime.fromisoformat(self.asked.expires_at) - workflow.now()
+        if self._inbox.accepted >= UPDATES_PER_RUN or left.total_seconds() <= 0:
+            return None, _LAPSED
         if not waiting:
             with contextlib.suppress(TimeoutError):
-                await workflow.wait_condition(
-                    lambda: bool(waiting),
-                    timeout=self._expiry - workflow.now(),
-                    timeout_summary=f"Turn {turn} · await confirmation of {self.call.name[:40]}",
-                )
-        if not waiting or (isinstance(waiting[0].command, Send) and self.verdict(waiting[0]) is None):
-            raise Superseded  # Any other message is left in the queue, and takes a turn of its own.
-        return waiting.popleft()
+                summary = f"Turn {turn} · await confirmation of {self.asked.name[:40]}"
+                await workflow.wait_condition(lambda: bool(waiting), timeout=left, timeout_summary=summary)
+        verdict = self._verdict(waiting[0]) if waiting else _LAPSED
+        # A message that is no answer is left in the queue, and takes a turn of its own.
+        return None if verdict and verdict.ends_turn else waiting.popleft(), verdict
 
-    def verdict(self, request: Request) -> bool | None:
-        """Whether a request approves or declines the call. None if it is no answer to it."""
+    def _verdict(self, request: Request) -> Verdict | None:
         match request.command:
-            case _ if request.id in self._earlier:  # a "yes" that was sent before the question
-                return None
-            case Answer(confirmation_id=self.call.id, approved=approved):
-                return approved
-            case Send(text):
-                return {"yes": True, "no": False}.get(text.strip().rstrip(".!").casefold())
+            case Answer(confirmation_id=self.asked.id, approved=approved, actor=actor):
+                by = "staff" if actor else self.asked.approver
+                return Verdict("approved" if approved else "declined", by=by, actor=actor)
+            case Message() as message if self.asked.approver == "user":
+                return self._verdict_of(message, request)
         return None
+
+    def _verdict_of(self, message: Message, request: Request) -> Verdict:
+        words, in_time = self._settings, self._is_for_this_question(message, request)
+        answer = read_answer(message.text, words.yes_words, words.no_words, words.polite_words) if in_time else None
+        released = {"yes": True, "no": False}.get(message.text.strip().rstrip(".!").casefold())
+        released = None if request.id in self._earlier else released
+        if answer != released and not self._revised():
+            answer = released
+        if answer is None:
+            return _PASSED_OVER if in_time else _TOO_EARLY
+        return Verdict("approved" if answer else "declined", by="user")
+
+    def _is_for_this_question(self, message: Message, request: Request) -> bool:
+        if message.answers is not None:
+            return message.answers == self.asked.id and request.task > self._task
+        in_time = message.sent_at is None or message.sent_at > datetime.fromisoformat(self.asked.asked_at)
+        return in_time and request.task > self._task

@@ -7,35 +7,36 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from turnstep.schemas.bundle import LOAD_AGENT
+from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import (
     Answer,
-    Confirmation,
     ConversationStart,
     ConversationState,
     Memory,
+    Message,
     Progress,
     TurnResult,
 )
-from turnstep.schemas.events import ActionEvent, AgentMessage, Ledger, UserMessage
+from turnstep.schemas.events import ActionEvent, AgentMessage, Ledger
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.window import window
 from turnstep.workflows.conversation import display
 from turnstep.workflows.conversation.confirmation import PendingConfirmation
-from turnstep.workflows.conversation.effects import DurableEffects, Report
+from turnstep.workflows.conversation.effects import DurableEffects, Report, Revision, has_consent
 from turnstep.workflows.conversation.inbox import (
     HandBack,
     Inbox,
     ReplyAsPerson,
     Request,
-    Send,
     Supply,
     Upgrade,
     refusal,
 )
-from turnstep.workflows.turn import variables
-from turnstep.workflows.turn.effects import Reply
-from turnstep.workflows.turn.loop import take_turn
+from turnstep.workflows.turn import provenance, variables
+from turnstep.workflows.turn.effects import Reply, Verdict
+from turnstep.workflows.turn.invoke import interrupt
+from turnstep.workflows.turn.loop import take_note, take_turn
 from turnstep.workflows.turn.program import Program, program_for
 from turnstep.workflows.turn.state import Turn, fixed_message
 
@@ -50,7 +51,9 @@ class Dispatcher:
         self._report = Report()
         self._digests_sent: set[str] = set()
         self._current: Request | None = None
-        self._confirmation: Confirmation | None = None
+        self._turn: Turn | None = None
+        self._revision = Revision()
+        self.pending: PendingConfirmation | None = None
         self._last: TurnResult | None = None
         self._active_at: datetime = workflow.now()
 
@@ -66,7 +69,7 @@ class Dispatcher:
         self._show()
         while self.memory.status != "ended" and (self._inbox.waiting or not self._inbox.draining):
             request = await self._inbox.next()
-            if isinstance(request.command, Send):
+            if isinstance(request.command, Message):
                 await self._take_turn(request, request.command.text)
             else:
                 await self._administer(request)
@@ -86,7 +89,10 @@ class Dispatcher:
             await workflow.sleep(remaining, summary="End when idle")
 
     def close(self) -> None:
-        self.memory.status, self._confirmation = "ended", None
+        self.memory.status, self.pending = "ended", None
+        if self._turn:
+            interrupt(self._turn)
+            self._turn = None
         self._finish_turn()
 
     def state(self) -> ConversationState:
@@ -97,7 +103,8 @@ class Dispatcher:
             status=self.memory.status,
             turns=self.memory.turns,
             variables=self.memory.variables,
-            confirmation=self._confirmation,
+            confirmation=self.pending.asked if self.pending else None,
+            unreported=self.memory.unreported,
         )
 
     def progress(self) -> Progress | None:
@@ -106,7 +113,7 @@ class Dispatcher:
         return Progress(
             number=self.memory.turns,
             message_id=request.id,
-            message=request.command.text if isinstance(request.command, Send) else None,
+            message=request.command.text if isinstance(request.command, Message) else None,
             doing=self._report.doing,
             trace=self._report.trace,
         )
@@ -116,6 +123,7 @@ class Dispatcher:
         await self._load()
         if start.topic and start.topic not in self.program.topics:
             raise refusal("Invalid", f'no topic "{start.topic}"{suggestion(start.topic, self.program.topics)}')
+        provenance.start(self.program, memory, start.history)
         self._supply(start.variables)
         memory.topic, memory.ledger = start.topic, self._first_ledger()
         memory.welcome = fixed_message(self.program.agent.welcome, memory)
@@ -159,28 +167,47 @@ class Dispatcher:
 
     async def _take_turn(self, request: Request, text: str) -> None:
         self._open_turn(request)
-        if self.memory.status == "escalated":
-            self.memory.history.append(UserMessage(text=text))
-        else:
-            bundle = self.program.bundle
-            effects = DurableEffects(bundle, self.memory, self._ask_user, lambda: self._report, self._digests_sent)
-            await take_turn(Turn(self.program, self.memory, effects), text)
+        self._turn = self._new_turn()
+        await (take_note if self.memory.status == "escalated" else take_turn)(self._turn, text)
+        self._turn = None
         self._finish_turn()
 
-    async def _ask_user(self, name: str, parameters: Json) -> bool:
+    def _new_turn(self) -> Turn:
+        bundle, memory = self.program.bundle, self.memory
+        effects = DurableEffects(bundle, memory, self._ask, self._revision, lambda: self._report, self._digests_sent)
+        return Turn(self.program, memory, effects)
+
+    async def _ask(self, question: Confirmation) -> Verdict:
         """Answer the sender with the question, then hold the turn where it is until the queue brings an answer."""
-        pending = PendingConfirmation(name, parameters, self.program.settings.confirm_seconds, self._inbox)
-        self.memory.status, self._confirmation = "confirming", pending.call
-        self._report.add(Reply(pending.question(), fixed=True))
+        self.pending = pending = PendingConfirmation(
+            question, self.program.settings, self._inbox, self._revision.applies
+        )
+        self.memory.status = "confirming"
+        self._report.add(Reply(pending.for_customer, fixed=True))
         self._finish_turn()
         try:
-            while (approved := pending.verdict(request := await pending.next(self.memory.turns))) is None:
-                await self._administer(request)
+            while True:
+                request, verdict = await pending.next(self.memory.turns)
+                if verdict:
+                    break
+                assert request, "only a verdict comes without one"
+                if isinstance(request.command, Message):
+                    await self._keep_waiting(request, request.command.text, pending)
+                else:
+                    await self._administer(request)
         finally:
             if self.memory.status == "confirming":  # and not ended meanwhile
-                self.memory.status, self._confirmation = "open", None
+                self.memory.status, self.pending = "open", None
+        if request:
+            self._open_turn(request)
+        return verdict
+
+    async def _keep_waiting(self, request: Request, text: str, pending: PendingConfirmation) -> None:
+        """A customer's message does not settle a question for staff."""
         self._open_turn(request)
-        return approved
+        await take_note(self._new_turn(), text)
+        self._report.add(Reply(pending.for_customer, fixed=True))
+        self._finish_turn()
 
     async def _administer(self, request: Request) -> None:
         """Serve a request that needs no model."""
@@ -199,7 +226,9 @@ class Dispatcher:
                     memory.status, memory.unanswered = "open", {}
                     memory.ledger = Ledger(succeeded=memory.ledger.succeeded)
                 case Upgrade(), "escalated" | "open":
+                    before = self.program
                     await self._load()
+                    provenance.upgrade(self.program, memory, before)
                 case Answer(), _:
                     raise refusal("Conflict", "that confirmation is not waiting: it was answered, or has expired")
                 case _:
@@ -220,6 +249,8 @@ class Dispatcher:
         self.memory.turns += 1
         self._current, self._active_at = request, workflow.now()
         self._report = Report()
+        while self.memory.unreported:
+            self._report.add(self.memory.unreported.pop(0))
 
     def _finish_turn(self) -> None:
         """Answer the sender whose turn is running, if there is one."""
@@ -236,7 +267,7 @@ class Dispatcher:
                 status=memory.status,
                 actions=report.actions,
                 variables=memory.variables,
-                confirmation=self._confirmation,
+                confirmation=self.pending.asked if self.pending else None,
                 error=report.error,
                 trace=report.trace,
                 started_at=self._active_at.isoformat(),
@@ -244,6 +275,9 @@ class Dispatcher:
             )
             request.result.set_result(self._last)
             self._current, self._active_at = None, workflow.now()
+        else:
+            self.memory.unreported += filter(has_consent, self._report.trace)
+        self._report = Report()
         self._show()
 
     def _trim_history(self) -> None:

@@ -2,21 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 
 from turnstep.schemas import limits
 from turnstep.schemas.bundle import Bundle
-from turnstep.schemas.calls import Call, Outcome
+from turnstep.schemas.calls import Call, Outcome, Plan
+from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import Memory, ToolUse
-from turnstep.schemas.frozen import Json, Record, size_of
+from turnstep.schemas.frozen import Record, size_of
 from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
-from turnstep.schemas.trace import Crashed, TraceEntry
-from turnstep.workflows.act import perform
+from turnstep.schemas.trace import Crashed, Ran, TraceEntry
+from turnstep.workflows import attempts
 from turnstep.workflows.select import select_tool
-from turnstep.workflows.turn.effects import Doing, Output, Reply, TurnFailed
+from turnstep.workflows.turn.effects import Doing, Output, Reply, TurnFailed, Verdict
 from turnstep.workflows.turn.expressions import clip
 
 # Temporal terminates a run at 50 MiB or 51,200 events. Past these, what is left is for answering the queue.
@@ -39,7 +40,8 @@ def _history_bytes() -> int:
 class DurableEffects:
     bundle: Bundle
     memory: Memory
-    ask_user: Callable[[str, Json], Awaitable[bool]]
+    ask: Callable[[Confirmation], Awaitable[Verdict]]
+    revision: "Revision"
     report: Callable[[], "Report"]
     """A turn that waits for a confirmation goes on in a new report."""
     digests_sent: set[str]
@@ -55,14 +57,23 @@ class DurableEffects:
         except FailureError as error:  # A local activity's time-out or cancellation comes unwrapped.
             raise TurnFailed(str(error.cause if isinstance(error, ActivityError) else error)) from None
 
-    async def act(self, call: Call, label: str) -> Outcome:
+    async def prepare(self, call: Call, label: str) -> Outcome:
         self._need_room()
-        call = call.model_copy(update={"conversation_id": workflow.info().workflow_id})
-        contract = self.bundle.contracts.get(call.target)
-        return await perform(call, summary=self._summary(label), known=contract.plan if contract else None)
+        return await attempts.prepare(self._ours(call), summary=self._summary(label))
 
-    async def confirm(self, name: str, parameters: Json) -> bool:
-        return await self.ask_user(name, parameters)
+    async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome:
+        self._need_room()
+        return await attempts.perform(self._ours(call), summary=self._summary(label), known=known, planned=planned)
+
+    async def confirm(self, question: Confirmation) -> Verdict:
+        before = _history_bytes()
+        verdict = await self.ask(question)
+        if question.approver == "staff":  # The customer's messages meanwhile do not count against this turn.
+            self._bytes_before += _history_bytes() - before
+        return verdict
+
+    def revised(self) -> bool:
+        return self.revision.applies()
 
     def emit(self, output: Output) -> None:
         if isinstance(output, Exception) and not isinstance(output, TurnFailed):
@@ -97,6 +108,9 @@ class DurableEffects:
         queue, lean = self.bundle.selection_task_queue, self.bundle.settings.lean
         return await select_tool(request, queue, summary=self._summary(label), local=lean)
 
+    def _ours(self, call: Call) -> Call:
+        return call.model_copy(update={"conversation_id": workflow.info().workflow_id})
+
     def _summary(self, label: str) -> str:
         return f"Turn {self.memory.turns} · {label}".encode()[:150].decode(errors="ignore")
 
@@ -105,6 +119,23 @@ class DurableEffects:
             raise TurnFailed(f"the turn passed its limit of {limits.TURN_HISTORY_BYTES} bytes of history")
         if _history_bytes() > RUN_BYTES or workflow.info().get_current_history_length() > RUN_EVENTS:
             raise TurnFailed("this run's history is full; the next message begins a new run")
+
+
+class Revision:
+    """Whether a run follows today's rules for consent, where they differ from the first release's.
+
+    One patch id would hold a run that began under that release to its rules for up to 200 more turns. With a new id
+    after each refusal, the run changes over at its first live step. A run in which they never differ gets no marker,
+    so workers of both releases can go on sharing it.
+    """
+
+    def __init__(self) -> None:
+        self._refusals = 0
+
+    def applies(self) -> bool:
+        patched = workflow.patched(f"consent-{self._refusals}")
+        self._refusals += not patched
+        return patched
 
 
 class Report:
@@ -134,9 +165,14 @@ class Report:
                 self.error = clip(f"{type(output).__name__}: {output}", VALUE_BYTES)
                 self.trace.append(Crashed(error=type(output).__name__))
             case _:
-                self._trace_bytes += size_of(entry := _clipped(output))
-                if self._trace_bytes <= TRACE_BYTES:
+                entry = _clipped(output)
+                self._trace_bytes += 0 if has_consent(entry) else size_of(entry)
+                if self._trace_bytes <= TRACE_BYTES or has_consent(entry):
                     self.trace.append(entry)
+
+
+def has_consent(entry: TraceEntry) -> TypeGuard[Ran]:
+    return isinstance(entry, Ran) and entry.consent is not None
 
 
 def _clipped(record: R) -> R:

@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from turnstep.schemas import limits
-from turnstep.schemas.conversation import Answer
+from turnstep.schemas.conversation import Answer, Message
 from turnstep.schemas.frozen import Json
 
 Refusal = Literal["Invalid", "Conflict", "Ended", "Busy", "AlreadyAnswered"]
@@ -18,11 +18,6 @@ Refusal = Literal["Invalid", "Conflict", "Ended", "Busy", "AlreadyAnswered"]
 def refusal(kind: Refusal, message: str, *details: str) -> ApplicationError:
     """Fails one update, and leaves the conversation as it was."""
     return ApplicationError(message, *details, type=kind, non_retryable=kind != "Busy")
-
-
-@dataclass(frozen=True)
-class Send:
-    text: str
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class HandBack: ...
 class Upgrade: ...
 
 
-Command = Send | Answer | ReplyAsPerson | Supply | HandBack | Upgrade
+Command = Message | Answer | ReplyAsPerson | Supply | HandBack | Upgrade
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,8 @@ class Request:
 
     id: str
     command: Command
+    task: int
+    """The length of the history when it arrived, which is the same for all of one workflow task."""
     result: asyncio.Future[Any] = field(default_factory=asyncio.Future)
 
 
@@ -64,7 +61,7 @@ class Inbox:
 
     def admit(self) -> None:
         """Refuse the current update, if it must not join the queue. A refusal here leaves nothing in history."""
-        message_id = _update_id()
+        message_id = update_id()
         if len(message_id.encode()) > limits.MESSAGE_ID_BYTES:
             raise refusal("Invalid", f"a message id may take {limits.MESSAGE_ID_BYTES} bytes at most")
         if run_id := self._earlier.get(message_id):
@@ -75,7 +72,7 @@ class Inbox:
             raise refusal("Busy", "the conversation is continuing as new; send this again under the same id")
 
     async def submit(self, command: Command) -> Any:
-        request = Request(_update_id(), command)
+        request = Request(update_id(), command, workflow.info().get_current_history_length())
         self._accepted.append(request.id)
         self.waiting.append(request)
         return await request.result
@@ -102,7 +99,7 @@ class Inbox:
         return list(runs.items())
 
 
-def _update_id() -> str:
+def update_id() -> str:
     update = workflow.current_update_info()
     assert update, "only update handlers reach the inbox"
     return update.id

@@ -19,7 +19,7 @@ from turnstep.schemas.conversation import (
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.schemas.window import window
 from turnstep.workflows.conversation.dispatcher import Dispatcher
-from turnstep.workflows.conversation.inbox import HandBack, Inbox, ReplyAsPerson, Send, Supply, Upgrade, refusal
+from turnstep.workflows.conversation.inbox import HandBack, Inbox, ReplyAsPerson, Supply, Upgrade, refusal, update_id
 
 
 # The plugin passes turnstep's modules through the sandbox, so a sandbox here would only add its cost to every run.
@@ -57,7 +57,7 @@ class Conversation:
     @workflow.update
     async def send(self, message: Message) -> TurnResult:
         """Take a turn. The update's id is the message's id."""
-        result: TurnResult = await self._inbox.submit(Send(message.text))
+        result: TurnResult = await self._inbox.submit(message)
         return result
 
     @workflow.update
@@ -110,12 +110,18 @@ class Conversation:
             raise refusal("Invalid", "the message is empty")
         if (length := len(message.text)) > limits.MESSAGE_CHARACTERS:
             raise refusal("Invalid", f"the message has {length} characters; the limit is {limits.MESSAGE_CHARACTERS}")
+        if len(message.answers or "") > limits.MESSAGE_ID_BYTES:
+            raise refusal("Invalid", "`answers` is too long to be a confirmation's id")
         self._inbox.admit()
+        if pending := self._dispatcher.pending:
+            pending.admit(update_id())
 
     @confirm.validator
     def _admit_answer(self, answer: Answer) -> None:
         if len(answer.confirmation_id) > limits.MESSAGE_ID_BYTES:
             raise refusal("Invalid", "that is too long to be a confirmation's id")
+        if len(answer.actor or "") > limits.ACTOR_CHARACTERS:
+            raise refusal("Invalid", f"an actor's name may have {limits.ACTOR_CHARACTERS} characters at most")
         self._inbox.admit()
 
     @set_variables.validator

@@ -1,11 +1,11 @@
 """All that a turn needs from outside, and all that it tells. The conversation supplies it, and a test from memory."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
-from turnstep.schemas.calls import Call, Outcome
+from turnstep.schemas.calls import Call, Outcome, Plan
+from turnstep.schemas.consent import Approver, Confirmation
 from turnstep.schemas.conversation import ToolUse
-from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.schemas.trace import TraceEntry
 
@@ -16,6 +16,18 @@ class TurnFailed(Exception):
 
 class Superseded(Exception):
     """The user moved on, or never answered, while the turn waited for a confirmation."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a question stopped waiting."""
+
+    outcome: Literal["approved", "declined", "lapsed", "withdrawn"]
+    by: Approver | None = None
+    actor: str | None = None
+    cause: str | None = None
+    ends_turn: bool = False
+    """Nobody waits for the rest of the turn."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +51,15 @@ Output = TraceEntry | ToolUse | Reply | Doing | Exception
 class Effects(Protocol):
     async def select(self, request: SelectionRequest, label: str) -> Selection: ...
 
-    async def act(self, call: Call, label: str) -> Outcome: ...
+    async def prepare(self, call: Call, label: str) -> Outcome:
+        """The binding's plan and rules as they are now, with the call's inputs settled; or why it could not run."""
 
-    async def confirm(self, name: str, parameters: Json) -> bool:
-        """Wait for the user's yes or no, or raise `Superseded`."""
+    async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome: ...
+
+    async def confirm(self, question: Confirmation) -> Verdict: ...
+
+    def revised(self) -> bool:
+        """False only while replaying what the first release did. Ask where today's rules would do otherwise."""
 
     def emit(self, output: Output) -> None:
         """Tell the outside. Raises `TurnFailed` for a reply that does not fit."""

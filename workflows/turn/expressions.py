@@ -26,20 +26,20 @@ def evaluate(expression: tree.Expression, scope: Scope) -> Any:
         raise EvaluationError(str(error)) from None
 
 
-def render(template: tree.Template, scope: Scope) -> str:
+def render(template: tree.Template, scope: Scope, shown: Callable[[Any], str] | None = None) -> str:
     """Values are inserted once, and never read as templates."""
     if isinstance(template, str):
         return template
     text = ""
     for piece in template:
-        text += piece if isinstance(piece, str) else show(evaluate(piece, scope))
+        text += piece if isinstance(piece, str) else (shown or show)(evaluate(piece, scope))
         _limit_length(len(text))
     return text
 
 
 def show(value: Any) -> str:
     """A value as a template prints it."""
-    value = _without_point_zero(value)
+    value = without_point_zero(value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 
@@ -105,7 +105,7 @@ def _member(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         return container.get(key)
     if isinstance(container, list | str) and not isinstance(key, str):
-        return container[_without_point_zero(key)]
+        return container[without_point_zero(key)]
     raise TypeError(f"{show(container)[:80]} has no member {key!r}")
 
 
@@ -116,7 +116,7 @@ def _is(left: Any, right: Any) -> bool:
 
 def _multiply(left: Any, right: Any) -> Any:
     for sequence, times in ((left, right), (right, left)):
-        if isinstance(sequence, str | list) and isinstance(times := _without_point_zero(times), int):
+        if isinstance(sequence, str | list) and isinstance(times := without_point_zero(times), int):
             _limit_length(len(show(sequence)) * times)
             return sequence * times
     return left * right
@@ -136,14 +136,14 @@ def _limit_length(length: int) -> None:
         raise EvaluationError(f"a value would pass the payload limit of {limits.PAYLOAD_BYTES} bytes")
 
 
-def _without_point_zero(value: Any) -> Any:
+def without_point_zero(value: Any) -> Any:
     match value:
         case float() if value.is_integer() and abs(value) < 1e16:
             return int(value)
         case list():
-            return [_without_point_zero(item) for item in value]
+            return [without_point_zero(item) for item in value]
         case dict():
-            return {key: _without_point_zero(item) for key, item in value.items()}
+            return {key: without_point_zero(item) for key, item in value.items()}
     return value
 
 

@@ -1,69 +1,115 @@
-"""Every action call of a turn, whoever makes it: resolve its inputs, apply the rules, run it, record it."""
+"""Every action call of a turn, whoever makes it: resolve its inputs, apply the rules, run it, record it.
+
+A yes starts the rules again from the first, since the world may have moved while the question waited. So does a worker
+whose binding is no longer the one that they were read from.
+"""
 
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Literal
 
 from turnstep.schemas.agent import Action
-from turnstep.schemas.calls import Call, Outcome
+from turnstep.schemas.calls import Outcome, unknown_outcome
 from turnstep.schemas.conversation import ToolUse
 from turnstep.schemas.events import ActionEvent, Failure, must_succeed_first
-from turnstep.schemas.expressions import Expression
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.trace import Ran
+from turnstep.workflows.turn import consent, provenance
 from turnstep.workflows.turn.effects import Doing, Superseded
-from turnstep.workflows.turn.expressions import Scope, evaluate
-from turnstep.workflows.turn.program import declared_schema
+from turnstep.workflows.turn.expressions import evaluate
+from turnstep.workflows.turn.invocation import Invocation
 from turnstep.workflows.turn.state import Turn
 
-DECLINED = Failure(kind="ask_user", message="The user did not agree to this call, so it was not made.")
 UNANSWERED_KEPT = 100
-
-
-@dataclass
-class Invocation:
-    action: Action
-    by: Literal["model", "script", "transition"]
-    event: ActionEvent
-    """The call as the model would be shown it: its topic, its name, and the inputs that the model gave."""
-    scope: Scope
-    bound: dict[str, Expression]
-    inputs: Json = field(default_factory=dict)
-    """What will be sent, once resolved."""
+# Workers that disagree about a binding hand a call back and forth.
+MOST_RUNS = 30
 
 
 async def invoke(turn: Turn, call: Invocation) -> Outcome:
     """The only way in which a turn runs an action."""
-    call.inputs = _resolved(call)
-    for rule in RULES:
-        if refusal := await rule(turn, call):
-            return _record(turn, call, Outcome(failure=refusal), seconds=0)
-    began = turn.effects.now()
-    outcome = await _run(turn, call)
-    return _record(turn, call, outcome, seconds=round(turn.effects.now() - began, 3))
-
-
-async def _consent(turn: Turn, call: Invocation) -> Failure | None:
-    if call.by == "transition" or not (call.action.confirm or turn.program.contract(call.action).confirm):
-        return None
+    call.contract, call.inputs = turn.program.contract(call.action), _resolved(call)
+    turn.calls.append(call)
     try:
-        return None if await turn.effects.confirm(call.event.action_id, call.inputs) else DECLINED
+        while True:
+            outcome, began = await _apply_rules(turn, call), turn.effects.now()
+            outcome = outcome or await _run(turn, call)
+            if not outcome.again:
+                return _record(turn, call, outcome, seconds=round(turn.effects.now() - began, 3))
     except Superseded:
-        turn.memory.history.append(call.event.model_copy(update={"failure": DECLINED}))
+        _record(turn, call, consent.refusal(call))
         raise
+    except Exception:
+        call.running = False  # Only a turn's own limits raise, and they do so before anything is sent.
+        _abandon(turn, call)
+        raise
+    finally:
+        turn.calls.pop()
 
 
-async def _order(turn: Turn, call: Invocation) -> Failure | None:
+async def judge(turn: Turn, name: str, by: Literal["check", "guard"], inputs: Json) -> Outcome:
+    """Call a check or a guard. A bare `False` is how many a function says no, so it is a failure."""
+    event = ActionEvent(module_id=by, action_id=name, parameters=inputs)
+    outcome = await invoke(turn, Invocation(Action(name=name), by, event, {}, {}))
+    if outcome.result is False:
+        return Outcome(failure=Failure(kind="escalate", message=f"{name} does not allow this."))
+    if outcome.failure and outcome.failure.outcome_unknown:  # That must not be taken for the judged call's outcome.
+        return Outcome(failure=Failure(kind="retry_later", message=f"{name} gave no usable answer."))
+    return outcome
+
+
+def interrupt(turn: Turn) -> None:
+    """Record the calls of a turn that is about to be cancelled."""
+    for call in reversed(turn.calls):
+        _abandon(turn, call)
+
+
+async def _order(turn: Turn, call: Invocation) -> Outcome | None:
     """The step keeps an action from the model until what it requires has succeeded. This keeps it from a script."""
-    required, succeeded = turn.program.contract(call.action).requires, turn.memory.ledger.succeeded
-    reason = must_succeed_first(name for name in required if name not in succeeded)
-    return Failure(kind="escalate", message=reason) if reason else None
+    reason = must_succeed_first(name for name in call.contract.requires if name not in turn.memory.ledger.succeeded)
+    asks_first = reason and call.rules.confirm and not call.consent and call.by != "transition"
+    if not reason or (asks_first and not turn.effects.revised()):
+        return None
+    return _refusal("escalate", reason)
 
 
-# Consent issues workflow commands, so open conversations depend on this order.
-RULES: list[Callable[[Turn, Invocation], Awaitable[Failure | None]]] = [_consent, _order]
+async def _prepare(turn: Turn, call: Invocation) -> Outcome | None:
+    """Before anything is decided, read the binding as it is now, and the inputs as it will get them."""
+    if not (call.rules.come_first or call.consent or consent.is_repeat(turn, call)) or not turn.effects.revised():
+        return None
+    if call.is_judge:
+        return _refusal("escalate", f"{call.name} has rules of its own, so it cannot serve as a {call.by}.")
+    request = call.request(repeat=_take_key(turn, call))
+    outcome = await turn.effects.prepare(request, turn.label(call.name))
+    call.plan = call.prepared = outcome.plan
+    return outcome if outcome.failure else None
+
+
+async def _check(turn: Turn, call: Invocation) -> Outcome | None:
+    rules, call.checked = call.rules, None
+    if not (rules.check and call.prepared):
+        return None
+    takes = call.settled if rules.check_takes is None else rules.check_takes
+    outcome = await judge(
+        turn, rules.check, "check", {name: call.settled[name] for name in call.settled if name in takes}
+    )
+    call.checked, call.refused = outcome.result, bool(outcome.failure)
+    return Outcome(failure=outcome.failure) if outcome.failure else None
+
+
+Rule = Callable[[Turn, Invocation], Awaitable[Outcome | None]]
+# Some of these issue workflow commands, so open conversations depend on this order.
+RULES: list[Rule] = [consent.gates, _order, _prepare, consent.first_repeat, _check, provenance.suspect, consent.ask]
+
+
+async def _apply_rules(turn: Turn, call: Invocation) -> Outcome | None:
+    for rule in RULES:
+        if outcome := await rule(turn, call):
+            return outcome
+    return None
+
+
+def _refusal(kind: Literal["escalate", "retry_later"], message: str) -> Outcome:
+    return Outcome(failure=Failure(kind=kind, message=message))
 
 
 def _resolved(call: Invocation) -> Json:
@@ -76,49 +122,68 @@ def _resolved(call: Invocation) -> Json:
     return {name: value for name, value in values.items() if value is not None or name in picked}
 
 
+def _digest(call: Invocation) -> str:
+    return hashlib.sha256(json.dumps([call.contract.name, call.inputs], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _take_key(turn: Turn, call: Invocation) -> bool:
+    """A script may well run an unanswered call again. Under the first key, it still takes effect once."""
+    earlier = turn.memory.unanswered.get(_digest(call))
+    call.key = earlier or call.key or turn.effects.new_key()
+    return earlier is not None
+
+
 async def _run(turn: Turn, call: Invocation) -> Outcome:
-    action, name, memory = call.action, call.event.action_id, turn.memory
-    if call.by == "model":
-        turn.effects.emit(ToolUse(name=name, topic=call.event.module_id, parameters=call.inputs))
-    turn.effects.emit(Doing(action.progress_message or f"Running {name}"))
-    # A script may well run the same call again next turn. Under the first key, it still takes effect once.
-    identity = json.dumps([turn.program.contract(action).name, call.inputs], sort_keys=True)
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:32]
-    sent = Call(
-        target=action.target,
-        action_id=name,
-        parameters=call.inputs,
-        inputs=declared_schema(action),
-        outputs={output.name: output.type for output in action.outputs},
-        key=memory.unanswered.get(digest) or turn.effects.new_key(),
-        repeat=digest in memory.unanswered,
-    )
-    outcome = await turn.effects.act(sent, f"{memory.topic} · {name}")
-    if outcome.failure is None:
-        memory.unanswered.pop(digest, None)
-    elif outcome.failure.outcome_unknown:
-        memory.unanswered = dict([*memory.unanswered.items(), (digest, sent.key)][-UNANSWERED_KEPT:])
+    if call.runs == MOST_RUNS:
+        return _refusal("retry_later", f"{call.name} did not start: the workers do not agree on its binding.")
+    turn.effects.emit(Doing(call.action.progress_message or f"Running {call.name}"))
+    request = call.request(repeat=_take_key(turn, call))
+    known = None if call.runs else call.contract.plan
+    call.runs, call.running = call.runs + 1, True
+    outcome = await turn.effects.act(request, turn.label(call.name), known=known, planned=call.plan)
+    call.running, call.plan, call.attempts = False, outcome.plan, [*call.attempts, *outcome.attempts]
+    call.ran = not outcome.again
+    _remember(turn, call, outcome)
     return outcome
 
 
-def _record(turn: Turn, call: Invocation, outcome: Outcome, seconds: float) -> Outcome:
-    """The model is told of its own calls, and of any that the user declined."""
-    action, result, failure = call.action, outcome.result, outcome.failure
-    turn.memory.ledger = turn.memory.ledger.after(turn.program.contract(action).name, failure)
-    turn.effects.emit(
-        Ran(
-            name=call.event.action_id,
-            target=action.target,
-            parameters={} if failure == DECLINED else call.inputs,
-            outputs=result,
-            failure=failure,
-            simulated=outcome.simulated,
-            seconds=seconds,
-        )
-    )
-    if call.by == "model" or failure == DECLINED:
+def _remember(turn: Turn, call: Invocation, outcome: Outcome) -> None:
+    """Keep the key of a call whose outcome is unknown, until a call under that key succeeds."""
+    memory = turn.memory
+    if call.is_judge:  # The same text must be judged again.
+        return
+    if outcome.failure and outcome.failure.outcome_unknown:
+        call.unknown = outcome.failure
+        memory.unanswered = dict([*memory.unanswered.items(), (_digest(call), call.key)][-UNANSWERED_KEPT:])
+    elif not (outcome.failure or outcome.again):
+        memory.unanswered.pop(_digest(call), None)
+
+
+def _abandon(turn: Turn, call: Invocation) -> None:
+    plan = call.plan or call.contract.plan
+    outcome = _refusal("retry_later", f"The turn ended before {call.name} did.")
+    if call.running and not (plan and plan.repeatable):
+        _remember(turn, call, outcome := Outcome(failure=unknown_outcome(call.name)))
+    if call.consent and not call.consent.at:
+        call.consent = call.consent.model_copy(update={"at": turn.timestamp(), "cause": "The turn ended."})
+    if call.running or call.consent or call.unknown:
+        _record(turn, call, outcome)
+
+
+def _record(turn: Turn, call: Invocation, outcome: Outcome, seconds: float = 0) -> Outcome:
+    """The model is told of its own calls, and of any that was refused."""
+    if call.unknown and outcome.failure:
+        outcome, call.refused = outcome.model_copy(update={"failure": call.unknown}), False
+    result, failure = outcome.result, outcome.failure
+    turn.memory.ledger = turn.memory.ledger.after(call.contract.name, failure)
+    if call.by == "model" and call.was_sent:
+        turn.effects.emit(ToolUse(name=call.name, topic=call.event.module_id, parameters=call.settled))
+    turn.effects.emit(call.trace(outcome, seconds))
+    consent.note_write(turn, call, outcome)
+    provenance.learn(turn, call, outcome)
+    if call.by == "model" or call.refused:
         if isinstance(result, dict):
-            hidden = {output.name for output in action.outputs if output.hidden}
+            hidden = {output.name for output in call.action.outputs if output.hidden}
             result = {name: value for name, value in result.items() if name not in hidden}
         turn.memory.history.append(call.event.model_copy(update={"result": result, "failure": failure}))
     return outcome

@@ -5,7 +5,10 @@ enter a topic ─▶ before ─▶ resolve instructions ─▶ gate and select �
      └──────── transition ────────┴──── callbacks ◀─── use a tool
 """
 
+from functools import partial
+
 from turnstep.schemas.events import AgentMessage
+from turnstep.workflows.turn.guards import hear, reply
 from turnstep.workflows.turn.program import CompiledTopic
 from turnstep.workflows.turn.selection import select
 from turnstep.workflows.turn.state import Say, Turn
@@ -14,8 +17,16 @@ from turnstep.workflows.turn.tools import hand_over, use_tool
 
 
 async def take_turn(turn: Turn, text: str) -> None:
-    with turn.answering(text):
-        await visit(turn, turn.first_topic(), turn.say)
+    with turn.answering():
+        if (heard := await hear(turn, text)) is not None:
+            turn.memory.user_input = heard
+            await visit(turn, turn.first_topic(), partial(reply, turn))
+
+
+async def take_note(turn: Turn, text: str) -> None:
+    """Keep a message that no model is to answer now, for the one that reads the history later."""
+    with turn.answering():
+        await hear(turn, text)
 
 
 async def visit(turn: Turn, name: str, say: Say) -> None:
@@ -40,7 +51,7 @@ async def reason(turn: Turn, topic: CompiledTopic, say: Say) -> str | None:
             return moved
         selection, tool = await select(turn, topic, instructions.prompt())
         if tool is None:
-            say(AgentMessage(text=selection.text, opaque=selection.opaque))
+            await say(AgentMessage(text=selection.text, opaque=selection.opaque))
             return await Procedure(turn, topic).run(topic.after)
         if moved := await use_tool(turn, topic, tool, selection, visit):
             return moved

@@ -60,6 +60,10 @@ class Program:
         self.variables = {variable.name: variable for variable in agent.variables}
         self.connected = {connected.name: connected for connected in agent.connected}
         self._declared = {topic.name: topic for topic in agent.topics}
+        contracts = bundle.contracts.values()
+        self.untrusted = {contract.name for contract in contracts if contract.rules.untrusted}
+        self.guarded = any(contract.rules.guarded for contract in contracts)
+        self.options = self.settings.model_dump(include=set(ModelOptions.model_fields))
         router = [] if agent.start else [self._agent_router()]
         self.start = agent.start or router[0].name
         self.topics = {topic.name: self._topic(topic) for topic in [*agent.topics, *router]}
@@ -79,7 +83,7 @@ class Program:
         actions = {action.name: action for action in topic.actions}
         text = topic.instructions
         instructions: list[Statement] = [Instruct(text=text)] if isinstance(text, str) else text
-        options = self.settings.model_dump(include=set(ModelOptions.model_fields))
+        options = dict(self.options)
         if overrides := self.settings.topics.get(topic.name):
             options |= overrides.model_dump(include=set(options), exclude_unset=True)
         return CompiledTopic.model_construct(

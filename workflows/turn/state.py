@@ -1,22 +1,24 @@
 """A turn in progress: how it begins and ends, what it counts, and how it speaks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from turnstep.schemas import limits
 from turnstep.schemas.agent import DEFAULT_ERROR
 from turnstep.schemas.conversation import Memory, Status
-from turnstep.schemas.events import AgentMessage, UserMessage
+from turnstep.schemas.events import AgentMessage
 from turnstep.schemas.expressions import Template
 from turnstep.schemas.trace import Entered
 from turnstep.workflows.turn import variables
 from turnstep.workflows.turn.effects import Effects, Reply, Superseded, TurnFailed
 from turnstep.workflows.turn.expressions import EvaluationError, clip, render
+from turnstep.workflows.turn.invocation import Condition, Invocation
 from turnstep.workflows.turn.program import Program
 
-Say = Callable[[AgentMessage], None]
+Say = Callable[[AgentMessage], Awaitable[None]]
 
 
 class Leave(Exception):
@@ -34,13 +36,19 @@ class Turn:
     counts: Counter[str] = field(default_factory=Counter)
     cancelled_collects: set[str] = field(default_factory=set)
     """The topics in which the user has declined to give values."""
+    came_from: str | None = None
+    """The topic before the current one."""
+    conditions: list[Condition] = field(default_factory=list)
+    """The gates and `if`s that led to where the turn is."""
+    calls: list[Invocation] = field(default_factory=list)
+    """Those under way, outermost first."""
+    writes: dict[str, bool] = field(default_factory=dict)
+    """The writes that have succeeded, each with whether a repeat of it has been held back."""
 
     @contextmanager
-    def answering(self, text: str) -> Iterator[None]:
+    def answering(self) -> Iterator[None]:
         """Whatever goes wrong in the block, the user gets a reply and the next turn can run."""
         memory, agent, failed_turns = self.memory, self.program.agent, 0
-        memory.history.append(UserMessage(text=text))
-        memory.user_input = text
         try:
             yield
         except Leave as leave:
@@ -66,12 +74,20 @@ class Turn:
         return self.program.start
 
     def enter(self, topic: str) -> None:
+        if self.memory.topic in self.program.topics:
+            self.came_from = self.memory.topic
         self.memory.topic = topic
         self.effects.emit(Entered(topic=topic))
 
     def say(self, message: AgentMessage, *, fixed: bool = False) -> None:
         self.effects.emit(Reply(message.text, fixed))
         self.memory.history.append(message)
+
+    def label(self, step: str) -> str:
+        return " · ".join(filter(None, [self.memory.topic, step]))
+
+    def timestamp(self, later_by: float = 0) -> str:
+        return (datetime.fromtimestamp(self.effects.now(), UTC) + timedelta(seconds=later_by)).isoformat()
 
     def count(self, name: str, limit: int) -> None:
         """Count one more towards a limit, and fail the turn past it."""

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 from turnstep.schemas.events import ActionEvent
+from turnstep.schemas.expressions import Expression
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition
 from turnstep.schemas.trace import Changed
-from turnstep.workflows.turn import variables
+from turnstep.workflows.turn import provenance, variables
 from turnstep.workflows.turn.effects import TurnFailed
 from turnstep.workflows.turn.expressions import EvaluationError, Scope, evaluate, render
-from turnstep.workflows.turn.invoke import DECLINED, Invocation, invoke
+from turnstep.workflows.turn.invocation import Condition, Invocation
+from turnstep.workflows.turn.invoke import invoke
 from turnstep.workflows.turn.program import CompiledTopic
 from turnstep.workflows.turn.state import Turn
 
@@ -53,8 +55,19 @@ class Procedure:
                 await self._execute(statement)
         return self.moved
 
-    def assign(self, variable: str, value: Any) -> None:
+    @contextmanager
+    def behind(self, conditions: list[Condition]) -> Iterator[None]:
+        """A yes for a call in the block, or in a topic that it moves to, holds only while these do."""
+        outside = len(self.turn.conditions)
+        self.turn.conditions += conditions
+        yield
+        if not self.moved:
+            del self.turn.conditions[outside:]
+
+    def assign(self, variable: str, value: Any, source: Expression | None = None) -> None:
+        """With no `source`, the value is the model's."""
         before = self.turn.memory.variables.get(variable)
+        provenance.assign(self.turn.memory, variable, value, source)
         variables.write(self.turn.memory, {variable: value})
         if value != before:
             self.turn.effects.emit(Changed(variable=variable, before=before, after=value))
@@ -77,10 +90,9 @@ class Procedure:
             case Instruct():
                 self.lines.append(render(statement.text, self.scope))
             case Set():
-                self.assign(statement.variable, evaluate(statement.value, self.scope))
+                self.assign(statement.variable, evaluate(statement.value, self.scope), statement.value)
             case If():
-                chosen = (branch.body for branch in statement.branches if evaluate(branch.condition, self.scope))
-                await self.run(next(chosen, statement.otherwise))
+                await self._run_branch(statement)
             case Run():
                 await self._run_action(statement)
             case Transition():
@@ -91,12 +103,24 @@ class Procedure:
             case _:
                 assert_never(statement)
 
+    async def _run_branch(self, statement: If) -> None:
+        conditions, body = [], statement.otherwise
+        text = f"the `if` on line {statement.at[0]}" if statement.at else "an `if`"
+        for branch in statement.branches:
+            held = bool(evaluate(branch.condition, self.scope))
+            conditions.append(Condition(branch.condition, held, self.outputs, text))
+            if held:
+                body = branch.body
+                break
+        with self.behind(conditions):
+            await self.run(body)
+
     async def _run_action(self, statement: Run) -> None:
         if (action := self.topic.actions.get(statement.action)) is None:
             raise TurnFailed(f'a connected agent has no action "{statement.action}" to run')
         event = ActionEvent(module_id=self.topic.name, action_id=action.name)
-        outcome = await invoke(self.turn, Invocation(action, "script", event, self.scope, statement.bound))
-        if outcome.failure == DECLINED:
+        outcome = await invoke(self.turn, call := Invocation(action, "script", event, self.scope, statement.bound))
+        if call.refused:
             return
         if outcome.failure:
             raise TurnFailed(f'action "{action.name}" failed ({outcome.failure.kind}): {outcome.failure.message}')

@@ -19,8 +19,10 @@ from turnstep.schemas.selection import Selection
 from turnstep.schemas.statements import Transition
 from turnstep.workflows.turn.effects import TurnFailed
 from turnstep.workflows.turn.expressions import show
-from turnstep.workflows.turn.invoke import Invocation, invoke
+from turnstep.workflows.turn.invocation import Condition, Invocation
+from turnstep.workflows.turn.invoke import invoke
 from turnstep.workflows.turn.program import CompiledTool, CompiledTopic
+from turnstep.workflows.turn.selection import select
 from turnstep.workflows.turn.state import Leave, Say, Turn
 from turnstep.workflows.turn.statements import Procedure, located
 
@@ -38,7 +40,8 @@ async def use_tool(
     def tell(result: str) -> None:
         turn.memory.history.append(event.model_copy(update={"result": result}))
 
-    with located(tool, f'tool "{tool.name}"'):
+    gates = [Condition(gate.condition, True, None, f"available when {gate.text}") for gate in tool.gates]
+    with located(tool, f'tool "{tool.name}"'), callbacks.behind(gates):
         if (action := tool.action) and isinstance(tool.does, UseAction | Delegate):
             outcome = await invoke(turn, Invocation(action, "model", event, callbacks.scope, tool.does.bound))
             callbacks.outputs = outcome.result
@@ -75,23 +78,36 @@ async def use_tool(
 
 async def hand_over(turn: Turn, agent: ConnectedAgent, say: Say) -> str | None:
     """Let a connected agent answer the user. Return where to go next, if anywhere."""
-    after = Procedure(turn, CompiledTopic(name=agent.name))
+    after = Procedure(turn, CompiledTopic(name=agent.name, options=turn.program.options))
     event = ActionEvent(module_id=agent.name, action_id=agent.name)
-    with located(agent, f'connected agent "{agent.name}"'):
-        outcome = await invoke(turn, Invocation(agent, "transition", event, after.scope, {}))
+    call = Invocation(agent, "transition", event, after.scope, {})
+    try:
+        with located(agent, f'connected agent "{agent.name}"'):
+            outcome = await invoke(turn, call)
+    finally:
+        if call.refused:  # The next message must not be handed over as a matter of course.
+            turn.memory.topic = turn.came_from
+    if call.refused:  # With no tools, the model can only tell the user.
+        selection, _ = await select(turn, after.topic, "")
+        await say(AgentMessage(text=selection.text, opaque=selection.opaque))
+        return None
     if outcome.failure:
         raise TurnFailed(f'connected agent "{agent.name}" failed: {outcome.failure.message}')
     after.outputs = result = outcome.result
-    say(AgentMessage(text=show(result.get("text", result) if isinstance(result, dict) else result)))
+    await say(AgentMessage(text=show(result.get("text", result) if isinstance(result, dict) else result)))
     return await after.run(agent.after_response)
 
 
 async def _delegate(turn: Turn, name: str, back_to: str, visit: Visit) -> str:
     """Run another topic as a call. Its replies go to the caller, not to the user."""
     replies: list[AgentMessage] = []
+
+    async def keep(reply: AgentMessage) -> None:
+        replies.append(reply)
+
     turn.count("delegation depth", limits.DELEGATION_DEPTH)
     try:
-        await visit(turn, name, replies.append)
+        await visit(turn, name, keep)
     finally:
         turn.counts["delegation depth"] -= 1
         turn.enter(back_to)

@@ -24,7 +24,7 @@ def adopt(program: Program, current: Json) -> Json:
 
 
 def supply(program: Program, memory: Memory, values: Json) -> None:
-    """Take values from the host: all of them, or none. Only the host can write a linked variable."""
+    """Take values from the host: all of them, or none. They are trusted, and may be for linked variables."""
     for name, value in values.items():
         if name not in program.variables:
             known = program.variables
@@ -32,6 +32,9 @@ def supply(program: Program, memory: Memory, values: Json) -> None:
         if not fits(value, schema_of(declared := program.variables[name].type)):
             raise InvalidVariables(f'variable "{name}" is a {declared}, and cannot take a {type(value).__name__}')
     write(memory, values)
+    if provenance := memory.provenance:
+        others = [name for name in provenance.untrusted_variables if name not in values]
+        memory.provenance = provenance.model_copy(update={"untrusted_variables": others})
 
 
 def write(memory: Memory, values: Json) -> None:

@@ -1,6 +1,6 @@
 // The conversation's side of the page.
 
-import { $, count, duration, el, fields, json, sentence } from "./dom.js";
+import { $, count, duration, el, fields, sentence } from "./dom.js";
 
 /** What is on the page, by key. An element stays while its version does, and so do focus and selected text. */
 let drawn = new Map();
@@ -26,7 +26,7 @@ function* items({ state, turns, expired, running, outbox, ended }, on) {
   else if (state.welcome && (turns[0]?.number ?? 1) === 1) yield ["welcome", "", () => bubble("agent", state.welcome)];
 
   let status = "open";
-  for (const turn of running ? [...turns, running] : turns) {
+  for (const [at, turn] of (running ? [...turns, running] : turns).entries()) {
     const name = `turn ${turn.number}`;
     if (status === "escalated" && handedBackBefore(turn)) yield [name, "back", () => divider("Handed back to the agent")];
     yield [name, "said", () => opening(turn)];
@@ -35,8 +35,10 @@ function* items({ state, turns, expired, running, outbox, ended }, on) {
       status = "open";
       continue;
     }
-    const waits = turn.confirmation !== null && turn.confirmation.id === state.confirmation?.id;
-    yield [name, `answer ${waits}`, () => answer(turn, waits, on)];
+    // Each turn that is taken while a question waits for staff repeats it. Only the newest gets its card.
+    const asks = turn.confirmation !== null && turns[at + 1]?.confirmation?.id !== turn.confirmation.id;
+    const waits = asks && turn.confirmation.id === state.confirmation?.id;
+    yield [name, `answer ${asks} ${waits}`, () => answer(turn, asks, waits, on)];
     if (turn.status === "escalated" && turn.trace.length) yield [name, "escalated", () => divider("Escalated to a person")];
     status = turn.status;
   }
@@ -66,14 +68,14 @@ function working(turn, on) {
   return el("div.answer", inspectButton(turn, on, dots, el("span", turn.doing || "Working")));
 }
 
-function answer(turn, waits, on) {
-  // A confirmation's last reply only puts the call into words, which the card does better.
-  const replies = turn.confirmation ? turn.replies.slice(0, -1) : turn.replies;
+function answer(turn, asks, waits, on) {
+  // The last reply is the user's question, which the card shows.
+  const replies = turn.confirmation && turn.confirmation.approver !== "staff" ? turn.replies.slice(0, -1) : turn.replies;
   const tools = turn.actions.map((use) => use.name).join(" → ");
   return el(
     "div.answer",
     replies.map((text) => bubble(turn.by_person ? "person" : "agent", text)),
-    turn.confirmation && confirmation(turn.confirmation, waits, on),
+    asks && confirmation(turn.confirmation, waits, on),
     (turn.trace.length > 0 || turn.error) &&
       inspectButton(
         turn,
@@ -89,7 +91,7 @@ function answer(turn, waits, on) {
 const inspectButton = (turn, on, ...label) =>
   el("button.inspect", { value: turn.number, title: "Show this turn’s trace", onclick: () => on.choose(turn.number) }, label);
 
-function confirmation({ id, name, parameters }, waits, on) {
+function confirmation({ id, name, parameters, question, approver }, waits, on) {
   const decide = async (approved) => {
     buttons.disabled = true;
     buttons.disabled = await on.confirm(id, approved);
@@ -99,13 +101,23 @@ function confirmation({ id, name, parameters }, waits, on) {
     el("button.primary", { onclick: () => decide(true) }, "Confirm"),
     el("button", { onclick: () => decide(false) }, "Decline"),
   );
+  // A question that the binding does not word only lists the call, which the fields below do better.
+  const worded = question && !question.startsWith("Please confirm: ");
+  const labels = approver === "staff" ? ["Needs staff approval", "Asked staff"] : ["Needs your confirmation", "Asked for confirmation"];
   return el(
     waits ? "section.confirmation.waits" : "section.confirmation",
-    el("p.label", waits ? "Needs your confirmation" : "Asked for confirmation"),
-    el("h3", sentence(name.replaceAll("_", " "))),
-    fields(parameters, (value) => (typeof value === "string" ? value : json(value))),
+    el("p.label", labels[waits ? 0 : 1]),
+    el("h3", { dir: "auto" }, worded ? question : sentence(name.replaceAll("_", " "))),
+    fields(parameters, visible),
     waits && buttons,
   );
+}
+
+/** A value on one line, with nothing in it that cannot be seen. */
+function visible(value) {
+  const unseen = /[\p{C}\p{Zl}\p{Zp}]/gu;
+  if (typeof value === "string" && value.search(unseen) < 0) return value;
+  return JSON.stringify(value).replace(unseen, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 }
 
 function unanswered(message, ended, on) {

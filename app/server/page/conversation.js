@@ -9,7 +9,7 @@ export class Conversation {
   turns = [];
   expired = 0;
   running = null;
-  /** What was typed here and has no turn yet: `{id, text, byPerson, fault}`. */
+  /** What was typed here and has no turn yet: `{id, text, byPerson, answers, fault}`. */
   outbox = [];
   /** Why the stream is down, if it is. */
   outage = null;
@@ -25,6 +25,12 @@ export class Conversation {
 
   get ended() {
     return this.state.status === "ended";
+  }
+
+  /** The id of the question that is on the page and waits, or "". */
+  get #question() {
+    const id = this.state.confirmation?.id;
+    return this.turns.some((turn) => id && turn.confirmation?.id === id) ? id : "";
   }
 
   async start(agent) {
@@ -65,18 +71,19 @@ export class Conversation {
   }
 
   async say(text, byPerson) {
-    const message = { id: newId(), text, byPerson };
+    const message = { id: newId(), text, byPerson, answers: this.#question };
     this.outbox.push(message);
     await this.deliver(message);
   }
 
-  /** A second try has the first one's key, so the message is answered once. */
+  /** A second try has the first one's key and question, so it is answered once and approves nothing newer. */
   async deliver(message) {
     message.fault = null;
     this.#changed();
     const route = message.byPerson ? "replies" : "messages?wait=false";
+    const body = { text: message.text, answers: message.byPerson ? undefined : message.answers };
     try {
-      await request("POST", `${this.#path}/${route}`, { body: { text: message.text }, key: message.id });
+      await request("POST", `${this.#path}/${route}`, { body, key: message.id });
     } catch (problem) {
       message.fault = problem.message;
       this.#changed();

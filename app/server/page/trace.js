@@ -1,6 +1,6 @@
 // The inspector: why one turn did what it did.
 
-import { $, count, duration, el, fields, json } from "./dom.js";
+import { $, count, duration, el, fields, json, sentence } from "./dom.js";
 
 const REPLY = "send_message";
 let shown;
@@ -51,6 +51,11 @@ const step = (kind, title, note, ...body) =>
 
 const row = (label, content) => content && el("div.row", el("span.label", label), content);
 
+function outcomeOf({ outcome, by, actor, at, cause, reason }) {
+  const who = by && outcome !== "withdrawn" ? ` by ${actor ?? by}` : "";
+  return [`${sentence(outcome)}${who}, ${new Date(at).toLocaleString()}`, cause, `asked as ${reason}`].filter(Boolean).join(" · ");
+}
+
 const STEPS = {
   entered: ({ topic }) => step("entered", ["Topic ", el("code", topic)], []),
 
@@ -78,7 +83,7 @@ const STEPS = {
     );
   },
 
-  ran({ name, target, parameters, outputs, failure, simulated, seconds }) {
+  ran({ name, target, parameters, outputs, failure, simulated, seconds, attempts = [], consent }) {
     const result = outputs?.constructor === Object ? fields(outputs) : outputs !== null && el("code", json(outputs));
     return step(
       failure ? "ran.failed" : "ran",
@@ -87,7 +92,10 @@ const STEPS = {
       el(
         "div.card",
         row("Target", el("code", target)),
-        row("Inputs", fields(parameters)),
+        row("Inputs", fields(consent?.parameters ?? parameters)),
+        consent && row("Asked", el("p", { dir: "auto" }, consent.question)),
+        consent && row("Consent", el("span", outcomeOf(consent))),
+        attempts.map((failed, at) => row(`Attempt ${at + 1}`, el("span", failed?.message ?? "Succeeded"))),
         row("Outputs", result),
         row("Failure", failure && el("span.fault", el("code", failure.kind), ` ${failure.message}`)),
       ),

@@ -27,6 +27,8 @@ PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 FIXED_ORIGIN = re.compile(r"https?://([^/?#{}\s@]*@)?([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?([/?]|$)", re.IGNORECASE)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 STILL_RUNNING_SECONDS = 5
+# A gateway gave up on a service that may have done the work. The last two are Cloudflare's.
+LOST_ANSWERS = (502, 504, 520, 524)
 
 
 def check_url(url: str, place: Place) -> None:
@@ -52,7 +54,7 @@ class HttpRunner(Runner[HttpBinding]):
             for name in (*PLACEHOLDER.findall(VARIABLE.sub("", binding.url)), *binding.query):
                 if name not in declared:
                     raise self.error("parameters", f'has no "{name}", which the URL or the query takes')
-        return {"attempts": 3, "repeatable": binding.method == "GET"}
+        return {"attempts": 3, "read_only": binding.method == "GET"}
 
     def prepare(self) -> None:
         self._url = self.fill("url", self.binding.url).partition("#")[0]
@@ -112,6 +114,8 @@ class HttpRunner(Runner[HttpBinding]):
             return ActionFailed(
                 "ask_user", _message(response.body) or f"{action_id} refused these inputs (HTTP {status})."
             )
+        if status in LOST_ANSWERS and not self.terms.repeatable:
+            return Unanswered(f"a gateway answered with HTTP {status}", wait)
         if status in (408, 429) or status >= 500:
             return ActionFailed("retry_later", f"{action_id} is unavailable (HTTP {status}).", retry_after=wait)
         return ActionFailed("escalate", f"{action_id} was refused (HTTP {status}).")

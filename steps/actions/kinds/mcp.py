@@ -79,7 +79,7 @@ class McpRunner(Runner[McpBinding]):
             parameters=tool.input_schema,
             attempts=1,
             timeout=30,
-            repeatable=bool(tool.annotations and tool.annotations.read_only_hint),
+            read_only=bool(tool.annotations and tool.annotations.read_only_hint),
         )
         runner.binding, runner.module = self.binding.model_copy(update={"tool": tool.name}), None
         runner.terms = self.binding.tools.get(tool.name, Terms()).over(self.binding.over(defaults))

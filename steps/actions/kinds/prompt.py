@@ -33,7 +33,7 @@ class PromptRunner(Runner[PromptBinding]):
         except TemplateSyntaxError as error:
             raise self.error("template", f"line {error.lineno}: {error.message}") from None
         schema = {"type": "object", "properties": {name: {} for name in sorted(names)}, "additionalProperties": True}
-        return {"parameters": schema, "attempts": 3, "timeout": 120, "repeatable": True}
+        return {"parameters": schema, "attempts": 3, "timeout": 120, "read_only": True}
 
     def check(self, inputs: Json) -> None:
         self._render(inputs)

@@ -5,23 +5,26 @@ import contextvars
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from typing import Any, get_args, get_type_hints
 
 import docstring_parser
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from turnstep.schemas.bindings import PythonBinding, Terms
 from turnstep.schemas.calls import Call
 from turnstep.schemas.frozen import Json
-from turnstep.steps.actions.declare import ActionContext, ActionFailed, declared_terms
+from turnstep.steps.actions.declare import ActionContext, ActionFailed, Outdated, declared_terms
 from turnstep.steps.actions.runner import Runner
 from turnstep.steps.config.references import import_reference
 
 # The loop's own pool has a handful of threads and also resolves host names, so slow actions would starve it.
 THREADS = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turnstep-action")
+_ANY = TypeAdapter[Any](Any)
 
 
 class _Untitled(GenerateJsonSchema):
@@ -47,6 +50,8 @@ class PythonRunner(Runner[PythonBinding]):
             schema = self._arguments.json_schema(schema_generator=_Untitled)
         except (NameError, TypeError, PydanticUserError) as error:
             raise place.error(f"cannot make a schema for {function.__name__}: {str(error).splitlines()[0]}") from None
+        names, aliases = [parameter.name for parameter in inputs], list(schema["properties"])
+        self._aliases = dict(zip(names, aliases if len(aliases) == len(names) else names, strict=True))
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         for documented in docstring.params:
             if documented.description and documented.arg_name in schema["properties"]:
@@ -57,14 +62,28 @@ class PythonRunner(Runner[PythonBinding]):
     def check(self, inputs: Json) -> None:
         self._parse(inputs)
 
+    def settle(self, inputs: Json) -> Json:
+        return self._as_inputs(self._parse(inputs), inputs)
+
     async def run(self, call: Call, attempt: int) -> Any:
-        context = ActionContext(call.key, attempt, call.conversation_id)
-        invoke = partial(self._function, **self._parse(call.parameters), **dict.fromkeys(self._contexts, context))
+        context, arguments = ActionContext(call.key, attempt, call.conversation_id), self._parse(call.parameters)
+        if call.settled is not None and call.settled != self._as_inputs(arguments, call.parameters):
+            raise Outdated  # A validator has changed its mind.
+        invoke = partial(self._function, **arguments, **dict.fromkeys(self._contexts, context))
         if inspect.iscoroutinefunction(self._function):
             return await invoke()
         result = await asyncio.get_running_loop().run_in_executor(THREADS, contextvars.copy_context().run, invoke)
         # A decorator's plain wrapper can hide a coroutine function.
         return await result if inspect.isawaitable(result) else result
+
+    def _as_inputs(self, arguments: dict[str, Any], given: Json) -> Json:
+        """A validator may return what JSON cannot hold, such as a database row. The given value stands for that."""
+        inputs = dict(given)
+        for name, value in arguments.items():
+            if (alias := self._aliases.get(name, name)) in given or value is not None:
+                with suppress(PydanticSerializationError):
+                    inputs[alias] = _plain(_ANY.dump_python(value, by_alias=True))
+        return inputs
 
     def _parse(self, parameters: Json) -> dict[str, Any]:
         try:
@@ -75,6 +94,20 @@ class PythonRunner(Runner[PythonBinding]):
                 for fault in error.errors()
             )
             raise ActionFailed("ask_user", f"Invalid inputs: {'; '.join(faults)}") from None
+
+
+def _plain(value: Any) -> Any:
+    """JSON in which a decimal is still a number, for a rule to compare, and a set has one order in every process."""
+    match value:
+        case Decimal() if value.is_finite() and Decimal(str(float(value))) == value:
+            return float(value)
+        case dict():
+            return to_jsonable_python({key: _plain(item) for key, item in value.items()})
+        case set() | frozenset():
+            return sorted(map(_plain, value), key=to_json)
+        case list() | tuple():
+            return [_plain(item) for item in value]
+    return to_jsonable_python(value)
 
 
 def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], list[str]]:

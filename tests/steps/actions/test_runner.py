@@ -4,6 +4,7 @@ from typing import Literal
 
 import pytest
 
+from turnstep.agentscript import fragments
 from turnstep.schemas import Binding, Config, HttpBinding
 from turnstep.steps import ConfigError, Runner
 from turnstep.steps.actions import runner
@@ -33,7 +34,7 @@ def package(tmp_path, monkeypatch):
 
 
 def test_a_kinds_own_default_for_a_common_key_holds_unless_the_binding_says_otherwise():
-    catalog = Catalog(Config(bindings={"A": MailBinding(), "B": MailBinding(confirm=False)}))
+    catalog = Catalog(Config(bindings={"A": MailBinding(), "B": MailBinding(confirm=False)}), fragments)
     assert [catalog.contract(name).confirm for name in "AB"] == [True, False]
     assert (catalog.contract("A").plan.attempts, catalog.contract("A").plan.timeout) == (1, 30)
 
@@ -49,7 +50,7 @@ def test_a_kinds_own_default_for_a_common_key_holds_unless_the_binding_says_othe
 )
 def test_a_broken_kind_is_named_once_it_is_used(kind, said):
     with pytest.raises(ConfigError, match=f"bindings.A.*{said}"):
-        Catalog(Config(bindings={"A": Binding(kind=kind)}))
+        Catalog(Config(bindings={"A": Binding(kind=kind)}), fragments)
 
 
 def test_a_configuration_keeps_each_kinds_keys_as_a_table():

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.acting import configured
+from turnstep.agentscript import fragments
 from turnstep.schemas import HttpBinding
 from turnstep.schemas.config import Config
 from turnstep.steps import ConfigError, load_config
@@ -90,11 +91,13 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
 )
 def test_a_mistake_is_reported_at_start_up_with_file_key_and_cause(tmp_path, text, message):
     with pytest.raises(ConfigError, match=rf"turnstep\.toml: {message}"):
-        Registry(configured(tmp_path, text), select=None)
+        Registry(configured(tmp_path, text), fragments, select=None)
 
 
 def test_a_module_offers_its_marked_functions_with_requirements_by_full_name(tmp_path):
-    catalog = Catalog(configured(tmp_path, "modules = { team = 'team_actions', guests = 'team_actions.py:find' }"))
+    catalog = Catalog(
+        configured(tmp_path, "modules = { team = 'team_actions', guests = 'team_actions.py:find' }"), fragments
+    )
     assert catalog.names == ["team.find", "team.welcome", "guests.find"]
     contract = catalog.contract("flow://welcome")
     assert (contract.name, contract.requires, contract.confirm) == ("team.welcome", ["team.find"], True)
@@ -104,13 +107,13 @@ def test_a_module_offers_its_marked_functions_with_requirements_by_full_name(tmp
 
 def test_a_bindings_terms_win_over_its_functions(tmp_path):
     text = "[bindings.Hi]\nkind = 'python'\nfunction = 'team_actions:welcome'\nrequires = []"
-    contract = Catalog(configured(tmp_path, text)).contract("Hi")
+    contract = Catalog(configured(tmp_path, text), fragments).contract("Hi")
     assert (contract.description, contract.requires, contract.confirm) == ("Send the welcome.", [], True)
 
 
 def test_a_target_is_looked_up_whole_before_its_scheme_is_dropped():
     bindings = {name: HttpBinding(url="http://shop.example") for name in ("flow://A", "A")}
-    catalog = Catalog(Config(), bindings=bindings)
+    catalog = Catalog(Config(), fragments, bindings=bindings)
     assert [catalog.contract(target).name for target in ("flow://A", "apex://A", "A")] == ["flow://A", "A", "A"]
 
 
@@ -125,9 +128,10 @@ def test_contracts_are_read_with_no_secret_connection_or_heavy_import(tmp_path):
     configured(tmp_path, text)
     program = """if True:
         import sys
+        from turnstep.agentscript import fragments
         from turnstep.steps import load_config
         from turnstep.steps.actions.catalog import Catalog
-        catalog = Catalog(load_config(None))
+        catalog = Catalog(load_config(None), fragments)
         assert catalog.contract("A").requires == ["stock.level"]
         assert catalog.may_bind("flow://stock.level") and not catalog.may_bind("other.level")
         assert not {"openai", "temporalio", "httpx2", "mcp", "jsonschema", "jinja2"} & sys.modules.keys()

@@ -29,7 +29,7 @@ def pay(amount: float) -> str:
     return "paid"
 
 
-@action
+@action(read_only=True)
 async def fetch(size: int) -> str:
     """Fetch some text."""
     return "x" * size

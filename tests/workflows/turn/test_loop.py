@@ -9,12 +9,12 @@ import pytest
 from turnstep.agentscript import parse
 from turnstep.schemas import Failure, Selection, limits
 from turnstep.schemas.bundle import Bundle
-from turnstep.schemas.calls import Contract, Outcome
+from turnstep.schemas.calls import Contract, Outcome, Plan
 from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.conversation import Memory
 from turnstep.workflows.conversation.effects import Report
 from turnstep.workflows.turn import variables
-from turnstep.workflows.turn.effects import Superseded
+from turnstep.workflows.turn.effects import Verdict
 from turnstep.workflows.turn.loop import take_turn
 from turnstep.workflows.turn.program import program_for
 from turnstep.workflows.turn.state import Turn
@@ -53,16 +53,23 @@ class Stage:
             else Selection(module_id="user_interactor", action_id="send_message", text=step)
         )
 
-    async def act(self, call, label):
+    async def prepare(self, call, label):
+        contract = self.program.bundle.contracts.get(call.target)
+        plan = {"parameters": call.parameters, "settled": call.parameters, "rules": contract and contract.rules}
+        return Outcome(plan=Plan(kind="python", attempts=1, **plan))
+
+    async def act(self, call, label, *, known, planned):
         self.calls.append(call)
         step = self.steps.popleft()
         return Outcome(failure=step) if isinstance(step, Failure) else Outcome(result=step)
 
-    async def confirm(self, name, parameters):
-        self.confirmed = (name, parameters)
-        if (answer := self.steps.popleft()) is None:
-            raise Superseded
-        return answer
+    async def confirm(self, question):
+        self.confirmed = (question.name, question.parameters)
+        answer = self.steps.popleft()
+        return Verdict("approved" if answer else "declined", by="user", ends_turn=answer is None)
+
+    def revised(self):
+        return True
 
     def emit(self, output):
         self.report.add(output)
@@ -172,16 +179,19 @@ async def test_a_failed_tool_is_told_to_the_model_and_a_failed_run_ends_the_turn
     assert report.error == 'action "remind" failed (retry_later): busy'
 
 
+TWO_RENEWALS = [step for title in ("Dune", "Emma") for step in (pick("renew_book", title=title), {"owed": 0}, {})]
+
+
 async def test_the_window_always_holds_the_whole_current_turn():
     stage = Stage(LOANS, max_history_events=1, topics={"desk": {"temperature": 0.5}}, temperature=1, max_tokens=9)
-    await stage.turn(*[pick("renew_book", title="Dune"), {"owed": 0}, {}] * 2, "Done.")
+    await stage.turn(*TWO_RENEWALS, "Done.")
     assert [len(request.history) for request in stage.requests] == [1, 2, 3]
     assert (stage.requests[0].options.temperature, stage.requests[0].options.max_tokens) == (0.5, 9)
 
 
 async def test_a_model_that_never_replies_is_stopped():
     stage = Stage(LOANS, max_model_calls=2)
-    report = await stage.turn(*[pick("renew_book", title="Dune"), {"owed": 0}, {}] * 2)
+    report = await stage.turn(*TWO_RENEWALS)
     assert report.replies == [ERROR] and "max_model_calls" in report.error
 
 

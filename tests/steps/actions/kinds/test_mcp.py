@@ -10,6 +10,7 @@ import uvicorn
 
 from tests.acting import acting
 from tests.steps.actions.kinds import stock_server
+from turnstep.agentscript import fragments
 from turnstep.schemas import McpBinding
 from turnstep.schemas.config import Config
 from turnstep.steps import ConfigError
@@ -73,7 +74,9 @@ async def test_one_tool_of_an_http_server_can_be_bound_and_an_outage_leaves_no_d
     server = served(listener, tokens)
     await server.__aenter__()
     with pytest.raises(ConfigError, match=r'bindings\.s: the server has no tool "levl"; did you mean "level"'):
-        await Registry(Config(), bindings={"s": McpBinding(**terms, only=["levl"])}, select=None).__aenter__()
+        await Registry(
+            Config(), fragments, bindings={"s": McpBinding(**terms, only=["levl"])}, select=None
+        ).__aenter__()
     async with acting(temporal, bindings=bindings) as act:
         assert [each.smart_chain_binding_name for each in act.registry.offered()] == ["stock.level"]
         assert (await act("flow://Level", {"sku": "X"})).result == {"left": 3}
@@ -86,4 +89,4 @@ async def test_one_tool_of_an_http_server_can_be_bound_and_an_outage_leaves_no_d
 @pytest.mark.parametrize("program", [{"command": "./no-such-program"}, {"command": sys.executable, "args": ["-c", ""]}])
 async def test_a_server_that_does_not_start_is_a_configuration_error(program):
     with pytest.raises(ConfigError, match=r"bindings\.stock: cannot reach the MCP server: \w+"):
-        await Registry(Config(), bindings={"stock": McpBinding(**program)}, select=None).__aenter__()
+        await Registry(Config(), fragments, bindings={"stock": McpBinding(**program)}, select=None).__aenter__()

@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel, Field, model_validator
 
 from tests.acting import acting, call_of, history_bytes
+from turnstep.agentscript import fragments
 from turnstep.schemas.config import Config
 from turnstep.steps import ActionContext, ActionFailed, ConfigError, action
 from turnstep.steps.actions.catalog import Catalog
@@ -43,7 +44,7 @@ MARCH = {"start": "2025-03-01", "end": "2025-03-31"}
 
 
 def test_the_signature_and_docstring_describe_the_action():
-    (offered,) = Catalog(Config(), modules={"sales": [report]}).offered()
+    (offered,) = Catalog(Config(), fragments, modules={"sales": [report]}).offered()
     assert (offered.smart_chain_binding_name, offered.description) == ("sales.report", "Sum up a period.")
     assert offered.examples == ["How did March go?"]
     assert offered.parameters["required"] == ["period"]
@@ -69,7 +70,7 @@ def opaque(lock: threading.Thread): ...
 @pytest.mark.parametrize(("function", "cause"), [(untyped, "no type"), (variadic, "variadic"), (opaque, "Thread")])
 def test_a_signature_with_no_schema_is_refused_at_start_up(function, cause):
     with pytest.raises(ConfigError, match=f"modules.shop: .*{function.__name__}.*{cause}"):
-        Catalog(Config(), modules={"shop": [function]})
+        Catalog(Config(), fragments, modules={"shop": [function]})
 
 
 async def test_inputs_arrive_typed_and_bad_ones_are_refused_before_anything_runs(temporal):
