@@ -26,7 +26,7 @@ def turn_view(turn: TurnResult) -> Text:
     lines = [plain(f"Turn {turn.number} · {turn.status} · {turn.seconds:.2f} s · {turn.started_at[:19]}Z", "bold")]
     if turn.message is not None:
         lines.append(_row("user", turn.message, "cyan"))
-    lines += [line for entry in turn.trace for line in _entry_view(entry)]
+    lines += [line for entry in turn.trace for line in entry_view(entry)]
     if asked := turn.confirmation:
         lines.append(_row(f"asks {asked.approver}", f"{asked.name}({_arguments(asked.parameters)})", "yellow"))
     if turn.error:
@@ -47,7 +47,7 @@ def entry_line(entry: TraceEntry) -> Text | None:
     return None
 
 
-def _entry_view(entry: TraceEntry) -> Iterator[Text]:
+def entry_view(entry: TraceEntry) -> Iterator[Text]:
     match entry:
         case Entered():
             yield _row("topic", entry.topic, "bold")

@@ -76,11 +76,13 @@ class Plan(Record):
     rules: Rules | None = added(None, format=2)
     settled: Json | None = added(None)
     """The inputs as the action will get them, past its defaults and validators. Only `PREPARE` works them out."""
+    inputs: Json | None = added(None)
+    """The binding's schema, beside `settled`, if any input is guarded."""
 
     @property
     def policy(self) -> "Plan":
         """The part that says how attempts are made."""
-        return self.model_copy(update=dict.fromkeys(("binding", "parameters", "rules", "settled")))
+        return self.model_copy(update=dict.fromkeys(("binding", "parameters", "rules", "settled", "inputs")))
 
 
 class Outcome(Record):

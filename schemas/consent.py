@@ -19,6 +19,8 @@ class Rules(Record):
     check: str | None = None
     check_takes: list[str] | None = None
     """The inputs that the check declares, if it takes no others."""
+    check_settles: list[str] = []
+    """Those that it declares just as the action does. It gets them as they were given, to validate them only once."""
     question: Template | None = None
     approver: Approver = "user"
     untrusted: bool = False

@@ -56,6 +56,8 @@ class ActionEvent(Frozen):
     opaque: Opaque | None = None
     untrusted: bool = added(False)
     """The result may hold a stranger's text. `run_action` sets this, and reads it in the history that it is given."""
+    digest: str = added("")
+    """Of the whole call, bound inputs included. Given a history, `run_action` sets this, and tells a repeat by it."""
 
 
 Event = Annotated[UserMessage | AgentMessage | ActionEvent, Field(discriminator="kind")]

@@ -18,12 +18,14 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.schemas.trace import Ran
 from turnstep.workflows import attempts
+from turnstep.workflows.revision import revised
 from turnstep.workflows.turn import consent, provenance
 from turnstep.workflows.turn.effects import Output, TurnFailed, Verdict
 from turnstep.workflows.turn.invocation import Invocation
 from turnstep.workflows.turn.invoke import invoke
 from turnstep.workflows.turn.program import Program
 from turnstep.workflows.turn.state import Turn
+from turnstep.workflows.turn.variables import scope
 
 
 async def run_action(
@@ -57,8 +59,8 @@ async def run_action(
     action = Action(name=selection.action_id, target=selection.smart_chain_binding_name or name)
     bound: dict[str, Expression] = {key: Constant(value=selection.parameters.get(key)) for key in selection.bound}
     event = ActionEvent(module_id=selection.module_id, action_id=selection.action_id, parameters=selection.parameters)
-    call = Invocation(action, "model", event, {}, bound, waived=ask is None)
-    consent.retrace(turn, history or (), call)
+    call = Invocation(action, "model", event, scope(memory), bound, waived=ask is None)
+    consent.retrace(turn, history or ())
     try:
         outcome = await invoke(turn, call)
     except TurnFailed as error:
@@ -70,7 +72,8 @@ async def run_action(
         "failure": outcome.failure,
         "smart_chain_binding_name": call.binding,
         "opaque": selection.opaque,
-        "untrusted": call.rules.untrusted or (exposed and provenance.is_models_word(outcome)),
+        "digest": "" if history is None else consent.identity(call),
+        "untrusted": effects.untrusted or (exposed and provenance.is_models_word(outcome)),
     }
     return ActionResult(
         action_result=outcome.result,
@@ -94,6 +97,8 @@ class _Embedded:
     history: Sequence[Event] | None
     memory: Memory
     consents: list[Consent] = field(default_factory=list)
+    untrusted: bool = False
+    """The call went to an untrusted binding, or its check did, whose refusal the model is told."""
 
     async def select(self, request: SelectionRequest, label: str) -> Selection:
         raise AssertionError("a call asks no model")
@@ -107,7 +112,11 @@ class _Embedded:
     async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome:
         call = call.model_copy(update={"conversation_id": self.conversation_id})
         summary = self.summary if call.action_id == self.action_id else call.action_id
-        return await attempts.perform(call, summary=summary, task_queue=self.task_queue, planned=planned)
+        outcome = await attempts.perform(call, summary=summary, task_queue=self.task_queue, planned=planned)
+        self.untrusted |= bool(
+            outcome.attempts and outcome.plan and outcome.plan.rules and outcome.plan.rules.untrusted
+        )
+        return outcome
 
     async def confirm(self, question: Confirmation) -> Verdict:
         if self.ask is None:
@@ -116,7 +125,7 @@ class _Embedded:
         return Verdict("approved" if approved is True else "declined", by=question.approver)
 
     def revised(self) -> bool:
-        return workflow.patched("consent")
+        return revised()
 
     def emit(self, output: Output) -> None:
         if isinstance(output, Ran) and output.consent:

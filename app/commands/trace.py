@@ -1,8 +1,15 @@
 """`turnstep trace`: why a conversation's turns did what they did."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from turnstep.schemas.trace import Ran
+
+QUERY_SECONDS = 3
 
 
 def trace(
@@ -22,13 +29,15 @@ async def _print_turns(conversation_id: str, number: int | None, last: int, as_j
 
     from turnstep.app.connection import connected
     from turnstep.app.running import CommandError
-    from turnstep.app.trace_view import turn_view
+    from turnstep.app.trace_view import entry_view, turn_view
     from turnstep.workflows import ConversationClient
 
     async with connected() as connection:
         conversation = ConversationClient(connection.client, conversation_id)
         transcript = await conversation.transcript(last=1 if number else last, before=number + 1 if number else None)
-    turns = transcript.turns
+        turns = transcript.turns
+        ends_in_question = turns and turns[-1].confirmation and not (number or as_json)
+        unreported = await _unreported(connection.client, conversation_id) if ends_in_question else []
     expired = f"turns up to {transcript.expired} have expired: Temporal no longer retains them"
     if number and [turn.number for turn in turns] != [number]:
         raise CommandError(expired if number <= transcript.expired else f"there is no finished turn {number}")
@@ -43,3 +52,24 @@ async def _print_turns(conversation_id: str, number: int | None, last: int, as_j
             typer.echo(turn.model_dump_json())
         else:
             Console(soft_wrap=True).print(turn_view(turn), end="\n\n")
+    for entry in unreported:
+        Console(soft_wrap=True).print("Since then", *entry_view(entry), sep="\n", end="\n\n")
+
+
+async def _unreported(client: "Client", conversation_id: str) -> "list[Ran]":
+    """What came of the last turn's question. Unless the conversation has ended, only a worker knows."""
+    import asyncio
+
+    from temporalio.client import WorkflowExecutionStatus, WorkflowQueryFailedError
+    from temporalio.service import RPCError
+
+    from turnstep.workflows import Conversation
+
+    handle = client.get_workflow_handle_for(Conversation.run, conversation_id)
+    if (await handle.describe()).status == WorkflowExecutionStatus.COMPLETED:
+        return (await handle.result()).unreported
+    try:
+        return (await asyncio.wait_for(handle.query(Conversation.state), QUERY_SECONDS)).unreported
+    except (TimeoutError, RPCError, WorkflowQueryFailedError):
+        typer.echo("Note: no worker says whether the last question still waits.", err=True)
+        return []

@@ -121,7 +121,9 @@ class Catalog:
         rules = read_rules(terms, self._language, entry.runner.place)
         if terms.check and (check := self.find(terms.check, entry.module_id)):
             takes = declared_inputs(check.runner.terms.parameters)
-            return rules.model_copy(update={"check": check.name, "check_takes": takes})
+            theirs = check.runner.input_types
+            alike = [name for name, kind in entry.runner.input_types.items() if theirs.get(name) == kind]
+            return rules.model_copy(update={"check": check.name, "check_takes": takes, "check_settles": alike})
         return rules
 
     def _check_guards(self) -> None:

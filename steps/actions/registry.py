@@ -149,7 +149,9 @@ class Registry:
             parameters, settled = _settled(call, runner)
         except Exception as error:
             raise self._report(error, call, repeatable=True) from None
-        return compact(self._plan_for(call, runner, parameters).model_copy(update={"settled": settled}))
+        plan = self._plan_for(call, runner, parameters)
+        inputs = runner.terms.parameters if plan.rules and plan.rules.guarded else None
+        return compact(plan.model_copy(update={"settled": settled, "inputs": inputs}))
 
     @activity.defn(name=ATTEMPT)
     async def _attempt(self, request: Json) -> Json:
@@ -245,14 +247,22 @@ def _settled(call: Call, runner: Runner[Any]) -> tuple[Json, Json]:
     """Parameters that come out the same each time that they are read, and what they come out as."""
     given = _checked(call, runner)
     settled = runner.settle(given)
-    # A default that is made anew each time, such as an id, has to be sent. A validator's result, if possible, is not,
-    # since validating it again could change it again.
-    for candidate in (settled | given, given, settled):
+    for candidate in (_with_defaults_of(settled, given), given):
         with suppress(ActionFailed, InvalidParameters):
             parameters = _checked(call.model_copy(update={"parameters": candidate, "inputs": None}), runner)
             if runner.settle(parameters) == settled:
                 return parameters, settled
     raise ActionFailed("escalate", f"The inputs of {call.action_id} come out differently each time they are read.")
+
+
+def _with_defaults_of(settled: Any, given: Any) -> Any:
+    """A default that is made anew each time, such as an id, has to be sent. A validated value could change again."""
+    match settled, given:
+        case dict(), dict():
+            return settled | {name: _with_defaults_of(settled.get(name), value) for name, value in given.items()}
+        case list(), list() if len(settled) == len(given):
+            return list(map(_with_defaults_of, settled, given))
+    return given
 
 
 def _as_it_may_run(attempt: Attempt, runner: Runner[Any], rules: Rules) -> Attempt:

@@ -57,6 +57,7 @@ class Runner(Generic[B]):
         self.binding, self.place, self.context = binding, place, context
         self.callee: Callee | None = None  # Set where the workflow makes the call itself, so that `run` is never used.
         self.module: Module | None = None
+        self.input_types: dict[str, object] = {}  # Two runners that give an input one type settle it alike.
         self.terms = binding.over(Terms.model_validate({"attempts": 1, "timeout": 30, **self.defaults()}))
 
     def defaults(self) -> Json:

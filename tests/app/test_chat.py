@@ -1,14 +1,18 @@
 """`chat`, `trace` and `init`, run as a user runs them."""
 
+import asyncio
 import json
 import os
+import pty
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from turnstep.steps import ActionContext, ActionFailed
 from turnstep.testing import ScriptedModel, call, raw, say
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
@@ -139,3 +143,51 @@ def test_the_demo_plays_its_messages_over_the_sample_data(turnstep, model):
     for part in ('"carrier": "DHL"', '"price_in_euros": 189', "a return for the backpack", "ret_10000003"):
         assert part in shown
     assert "Has my parcel left yet?" in json.dumps(model.requests[0])
+
+
+def test_the_shop_refuses_early_counts_earlier_refunds_and_lets_no_review_move_money(turnstep, model):
+    def refund(amount, order="ord_10000003"):
+        return call("damage"), call("refund_damage", order_id=order, amount=amount)
+
+    model.script(call("returns"), call("start_return", order_id="ord_10000001"), say("Not yet."))
+    model.script(*refund(30), say("Paid 30."), *refund(30), say("Paid 30 more."), *refund(90), say("Too much."))
+    model.script(call("reviews"), call("read_reviews", name="sleeping bag"), say("Warm."), *refund(45, "ord_10000004"))
+    lines = ["Return it", "30 for ord_10000003", "30 more", "yes", "/approve", "90 more", "Reviews?", "Thanks"]
+    done = turnstep("chat", SHOP / "shop.agent", lines="\n".join(lines))
+    questions = re.findall("For staff: (.*)", done.stdout)
+    assert questions == [
+        *["Refund 30 euros for the backpack (order ord_10000003)? 30 euros were refunded before."] * 2,
+        "Refund 45 euros for the sleeping bag (order ord_10000004)? 0 euros were refunded before.",
+    ]
+    for part in ("must be delivered first", "Paid 30 more.", "Only 39 euros"):
+        assert part in done.stdout
+    traced = turnstep("trace", re.search(r"Conversation (\S+)", done.stderr)[1])
+    assert re.search(r"approved +\S+ by turnstep chat", traced.stdout)
+    assert "whether the last question still waits" in traced.stderr
+
+
+async def test_the_shops_writes_take_effect_once_under_one_key():
+    shop = runpy.run_path(SHOP / "shop_actions.py")
+    results = [await shop["start_return"]("ord_10000003", ActionContext("key")) for _ in range(2)]
+    assert (results[0], len(shop["REFUNDS"])) == (results[1], 1)
+    with pytest.raises(ActionFailed, match="already been returned"):
+        await shop["start_return"]("ord_10000003", ActionContext("another"))
+
+
+@pytest.mark.parametrize("ahead", [True, False])
+async def test_a_yes_that_is_typed_ahead_at_a_terminal_approves_nothing(model, temporal, ahead):
+    model.script(call("returns"), call("start_return", order_id="ord_10000003"))
+    model.script(*([call("returns"), say("Yes to what?")] if ahead else [say("Opened.")]))
+    keyboard, terminal = pty.openpty()
+    command = [Path(sys.executable).with_name("turnstep"), "chat", SHOP / "shop.agent"]
+    environment = os.environ | model.environment | {"TEMPORAL_ADDRESS": temporal}
+    chat = await asyncio.create_subprocess_exec(*command, stdin=terminal, stdout=subprocess.PIPE, env=environment)
+    try:
+        os.write(keyboard, b"Return it\n" + b"yes\n" * ahead)
+        await chat.stdout.readuntil("euros back.\n\nyou ›".encode())  # noqa: RUF001
+        os.write(keyboard, b"yes\n" * (not ahead) + b"\x04")
+        assert (b"ret_10000003" in await chat.stdout.read()) == (not ahead)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+        await chat.wait()

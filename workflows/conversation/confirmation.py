@@ -10,7 +10,6 @@ has arrived by the time that the question is asked.
 """
 
 import contextlib
-from collections.abc import Callable
 from datetime import datetime
 
 from temporalio import workflow
@@ -21,6 +20,7 @@ from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import Answer, Message
 from turnstep.workflows.conversation.inbox import Inbox, Request, refusal
+from turnstep.workflows.revision import revised
 from turnstep.workflows.turn.effects import Verdict
 
 # Temporal takes 2,000 updates in a run, and a run cannot continue as new while it waits for a confirmation.
@@ -37,9 +37,9 @@ _TOO_EARLY = Verdict("withdrawn", cause="A message came that was not sent in ans
 class PendingConfirmation:
     """One question, from when it is asked until it is answered, passed over or expired."""
 
-    def __init__(self, asked: Confirmation, settings: AgentSettings, inbox: Inbox, revised: Callable[[], bool]) -> None:
+    def __init__(self, asked: Confirmation, settings: AgentSettings, inbox: Inbox) -> None:
         self.asked = asked
-        self._settings, self._inbox, self._revised = settings, inbox, revised
+        self._settings, self._inbox = settings, inbox
         self._task = workflow.info().get_current_history_length()
         self._earlier = {request.id for request in inbox.waiting}
         inbox.draining = False  # The answer must be let in, even if the run is full.
@@ -86,7 +86,7 @@ class PendingConfirmation:
         answer = read_answer(message.text, words.yes_words, words.no_words, words.polite_words) if in_time else None
         released = {"yes": True, "no": False}.get(message.text.strip().rstrip(".!").casefold())
         released = None if request.id in self._earlier else released
-        if answer != released and not self._revised():
+        if answer != released and not revised():
             answer = released
         if answer is None:
             return _PASSED_OVER if in_time else _TOO_EARLY

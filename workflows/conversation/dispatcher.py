@@ -23,7 +23,7 @@ from turnstep.schemas.names import suggestion
 from turnstep.schemas.window import window
 from turnstep.workflows.conversation import display
 from turnstep.workflows.conversation.confirmation import PendingConfirmation
-from turnstep.workflows.conversation.effects import DurableEffects, Report, Revision, has_consent
+from turnstep.workflows.conversation.effects import DurableEffects, Report, has_consent
 from turnstep.workflows.conversation.inbox import (
     HandBack,
     Inbox,
@@ -52,7 +52,6 @@ class Dispatcher:
         self._digests_sent: set[str] = set()
         self._current: Request | None = None
         self._turn: Turn | None = None
-        self._revision = Revision()
         self.pending: PendingConfirmation | None = None
         self._last: TurnResult | None = None
         self._active_at: datetime = workflow.now()
@@ -174,14 +173,12 @@ class Dispatcher:
 
     def _new_turn(self) -> Turn:
         bundle, memory = self.program.bundle, self.memory
-        effects = DurableEffects(bundle, memory, self._ask, self._revision, lambda: self._report, self._digests_sent)
+        effects = DurableEffects(bundle, memory, self._ask, lambda: self._report, self._digests_sent)
         return Turn(self.program, memory, effects)
 
     async def _ask(self, question: Confirmation) -> Verdict:
         """Answer the sender with the question, then hold the turn where it is until the queue brings an answer."""
-        self.pending = pending = PendingConfirmation(
-            question, self.program.settings, self._inbox, self._revision.applies
-        )
+        self.pending = pending = PendingConfirmation(question, self.program.settings, self._inbox)
         self.memory.status = "confirming"
         self._report.add(Reply(pending.for_customer, fixed=True))
         self._finish_turn()

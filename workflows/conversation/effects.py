@@ -16,6 +16,7 @@ from turnstep.schemas.frozen import Record, size_of
 from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
 from turnstep.schemas.trace import Crashed, Ran, TraceEntry
 from turnstep.workflows import attempts
+from turnstep.workflows.revision import revised
 from turnstep.workflows.select import select_tool
 from turnstep.workflows.turn.effects import Doing, Output, Reply, TurnFailed, Verdict
 from turnstep.workflows.turn.expressions import clip
@@ -41,7 +42,6 @@ class DurableEffects:
     bundle: Bundle
     memory: Memory
     ask: Callable[[Confirmation], Awaitable[Verdict]]
-    revision: "Revision"
     report: Callable[[], "Report"]
     """A turn that waits for a confirmation goes on in a new report."""
     digests_sent: set[str]
@@ -73,7 +73,7 @@ class DurableEffects:
         return verdict
 
     def revised(self) -> bool:
-        return self.revision.applies()
+        return revised()
 
     def emit(self, output: Output) -> None:
         if isinstance(output, Exception) and not isinstance(output, TurnFailed):
@@ -119,23 +119,6 @@ class DurableEffects:
             raise TurnFailed(f"the turn passed its limit of {limits.TURN_HISTORY_BYTES} bytes of history")
         if _history_bytes() > RUN_BYTES or workflow.info().get_current_history_length() > RUN_EVENTS:
             raise TurnFailed("this run's history is full; the next message begins a new run")
-
-
-class Revision:
-    """Whether a run follows today's rules for consent, where they differ from the first release's.
-
-    One patch id would hold a run that began under that release to its rules for up to 200 more turns. With a new id
-    after each refusal, the run changes over at its first live step. A run in which they never differ gets no marker,
-    so workers of both releases can go on sharing it.
-    """
-
-    def __init__(self) -> None:
-        self._refusals = 0
-
-    def applies(self) -> bool:
-        patched = workflow.patched(f"consent-{self._refusals}")
-        self._refusals += not patched
-        return patched
 
 
 class Report:

@@ -4,15 +4,16 @@ A yes is given for one binding, one approver, one question and one set of inputs
 rules are applied again, the yes is withdrawn and the question is asked anew.
 """
 
+import hashlib
 import json
 from collections.abc import Sequence
 
 from turnstep.schemas import limits
-from turnstep.schemas.calls import Contract, Outcome, Plan
+from turnstep.schemas.calls import Outcome, Plan
 from turnstep.schemas.consent import Confirmation, Consent
 from turnstep.schemas.events import ActionEvent, Event, Failure, UserMessage
-from turnstep.schemas.expressions import Expression, references
-from turnstep.schemas.frozen import Json, size_of
+from turnstep.schemas.expressions import references
+from turnstep.schemas.frozen import size_of
 from turnstep.workflows.turn import question, variables
 from turnstep.workflows.turn.effects import Superseded, TurnFailed
 from turnstep.workflows.turn.expressions import EvaluationError, Scope, evaluate, without_point_zero
@@ -29,45 +30,54 @@ _CHANGED = "The call changed while the question waited."
 
 
 async def gates(turn: Turn, call: Invocation) -> Outcome | None:
-    """The host can write variables while a question waits, and so close what led to the call."""
-    closed = next((condition for condition in call.conditions if not _stands(turn, condition)), None)
-    if not (closed and call.consent and turn.effects.revised()):
+    """The host can write variables while a question waits. What it closed then lets no write through in this turn."""
+    closed = next((each for each in turn.closed if each in turn.conditions and not _stands(turn, each)), None)
+    is_harmless = call.is_judge or (call.contract.read_only and not call.consent)
+    if not closed or is_harmless or not turn.effects.revised():
         return None
-    call.consent = call.consent.model_copy(update={"outcome": "withdrawn", "cause": f"No longer so: {closed.text}"})
+    if call.consent:
+        call.consent = call.consent.model_copy(update={"outcome": "withdrawn", "cause": f"No longer so: {closed.text}"})
     call.refused = True
     return Outcome(failure=Failure(kind="ask_user", message=_NOT_ALLOWED))
 
 
 async def first_repeat(turn: Turn, call: Invocation) -> Outcome | None:
     """A model that loops is told once. After that, `ask` puts each repeat to a person."""
-    if not (call.prepared and is_repeat(turn, call)) or turn.writes[_identity(call)]:
+    if not (call.prepared and is_repeat(turn, call)) or turn.writes[identity(call)]:
         return None
-    turn.writes[_identity(call)] = True
+    turn.writes[identity(call)] = True
     return Outcome(failure=Failure(kind="ask_user", message=_REPEATED))
 
 
+def identity(call: Invocation) -> str:
+    """The same for calls that differ only in how they spell their inputs."""
+    properties = (call.contract.parameters or {}).get("properties", {})
+    defaults = {name: each.get("default") for name, each in properties.items() if isinstance(each, dict)}
+    given = {name: value for name, value in call.inputs.items() if value not in (None, defaults.get(name))}
+    text = json.dumps([call.contract.name, without_point_zero(given)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def is_repeat(turn: Turn, call: Invocation) -> bool:
-    again = call.by == "model" and bool(turn.writes) and _identity(call) in turn.writes
+    again = call.by == "model" and bool(turn.writes) and identity(call) in turn.writes
     return again and not _is_repeatable(call, call.prepared)
 
 
 def note_write(turn: Turn, call: Invocation, outcome: Outcome) -> None:
     if not (outcome.failure or call.is_judge or _is_repeatable(call, outcome.plan)):
-        turn.writes.setdefault(_identity(call), False)
+        turn.writes.setdefault(identity(call), False)
 
 
-def retrace(turn: Turn, history: Sequence[Event], call: Invocation) -> None:
-    """Take this turn's writes from a history of the user's own. Its events leave out the inputs that are bound."""
-    bound = {name: call.event.parameters.get(name) for name in call.bound}
+def retrace(turn: Turn, history: Sequence[Event]) -> None:
+    """Take this turn's writes from a history of the user's own."""
     for event in history:
         if isinstance(event, UserMessage):
             turn.writes.clear()
-        elif isinstance(event, ActionEvent) and (event.module_id, event.action_id) == (call.event.module_id, call.name):
-            identity = _identity_of(turn.program.contract(call.action), event.parameters | bound)
+        elif isinstance(event, ActionEvent) and event.digest:
             if event.failure is None:
-                turn.writes.setdefault(identity, False)
+                turn.writes.setdefault(event.digest, False)
             elif event.failure.message == _REPEATED:
-                turn.writes[identity] = True
+                turn.writes[event.digest] = True
 
 
 async def ask(turn: Turn, call: Invocation) -> Outcome | None:
@@ -91,8 +101,9 @@ async def ask(turn: Turn, call: Invocation) -> Outcome | None:
         expires_at=turn.timestamp(turn.program.settings.confirm_seconds),
     )
     call.consent = Consent(**dict(asked), reason=reason)
-    call.conditions = [condition for condition in turn.conditions if _stands(turn, condition)]
+    standing = [condition for condition in turn.conditions if _stands(turn, condition)]
     verdict = await turn.effects.confirm(asked)
+    turn.closed += [condition for condition in standing if not _stands(turn, condition)]
     record = {"outcome": verdict.outcome, "by": verdict.by, "actor": verdict.actor, "cause": verdict.cause}
     call.consent = call.consent.model_copy(update=record | {"at": turn.timestamp()})
     if verdict.outcome == "approved":
@@ -119,24 +130,20 @@ def _reason(turn: Turn, call: Invocation) -> str | None:
     if isinstance(rules.confirm, bool):
         return "`confirm` is set" if rules.confirm else None
     try:
-        return "`confirm` holds" if _holds(turn, call, rules.confirm) else None
+        _require_names(call, rules.confirm, "inputs", "variables", "outputs")
+        return "`confirm` holds" if evaluate(rules.confirm, _scope(call)) else None
     except EvaluationError as error:
         return f"`confirm` failed: {error}"
 
 
-def _holds(turn: Turn, call: Invocation, expression: Expression) -> bool:
-    """A name that nothing declares would read as None, so that a slip of the pen would switch the rule off."""
-    declared = [
-        *(item.name for item in call.action.inputs or []),
-        *(call.contract.parameters or {}).get("properties", {}),
-    ]
-    known = {"inputs": [*call.settled, *declared], "variables": turn.memory.variables}
-    for each in references(expression):
-        if each.name is not None and each.name not in known.get(each.namespace, [each.name]):
+def _require_names(call: Invocation, rule: object, *namespaces: str) -> None:
+    """A name that does not exist would read as None, so that a slip of the pen could switch a rule off."""
+    declared = [*(item.name for item in call.action.inputs or []), *call.schema.get("properties", {})]
+    outputs = call.checked if isinstance(call.checked, dict) else {}
+    known = {"inputs": [*call.settled, *declared], "variables": call.scope["variables"], "outputs": outputs}
+    for each in references(rule):
+        if each.namespace in namespaces and each.name is not None and each.name not in known[each.namespace]:
             raise EvaluationError(f"there is no @{each.namespace}.{each.name}")
-        if each.namespace == "outputs" and not call.rules.check:
-            raise EvaluationError("there is no check to give @outputs")
-    return bool(evaluate(expression, _scope(turn, call)))
 
 
 def _question(turn: Turn, call: Invocation) -> str:
@@ -146,7 +153,8 @@ def _question(turn: Turn, call: Invocation) -> str:
             text = question.listing(call.name, call.settled)
             text += f"\nAnswer {settings.yes_words[0]} or {settings.no_words[0]}." * (rules.approver == "user")
         else:
-            text = question.worded(rules.question, _scope(turn, call))
+            _require_names(call, rules.question, "inputs", "variables")
+            text = question.worded(rules.question, _scope(call))
     except EvaluationError as error:
         raise TurnFailed(f'the question of "{call.name}" cannot be written: {error}') from None
     # A question is never cut short. The first release cut it, and so could take more.
@@ -157,8 +165,9 @@ def _question(turn: Turn, call: Invocation) -> str:
     return text
 
 
-def _scope(turn: Turn, call: Invocation) -> Scope:
-    return {**variables.scope(turn.memory, call.checked), "inputs": call.settled}
+def _scope(call: Invocation) -> Scope:
+    """The variables are those that the inputs were bound from, so that a question tells of the values that will run."""
+    return {**call.scope, "outputs": call.checked, "inputs": call.settled}
 
 
 def _stands(turn: Turn, condition: Condition) -> bool:
@@ -172,15 +181,3 @@ def _is_repeatable(call: Invocation, plan: Plan | None) -> bool:
     if plan and plan.kind == "simulated":  # A stub stands for the binding.
         plan = call.contract.plan or plan
     return plan is not None and plan.repeatable
-
-
-def _identity(call: Invocation) -> str:
-    return _identity_of(call.contract, call.inputs)
-
-
-def _identity_of(contract: Contract, inputs: Json) -> str:
-    """The same for calls that differ only in how they spell their inputs."""
-    properties = (contract.parameters or {}).get("properties", {})
-    defaults = {name: each.get("default") for name, each in properties.items() if isinstance(each, dict)}
-    given = {name: value for name, value in inputs.items() if value not in (None, defaults.get(name))}
-    return json.dumps([contract.name, without_point_zero(given)], sort_keys=True)

@@ -51,8 +51,6 @@ class Invocation:
     consent: Consent | None = None
     agreed: object = None
     """All that the yes was given for."""
-    conditions: list[Condition] = field(default_factory=list)
-    """Those that led to the call, and still stood when the question was asked."""
     refused: bool = False
     """A person, a gate or a check said no. That is no fault, so the turn goes on and the model is told."""
 
@@ -94,6 +92,11 @@ class Invocation:
     def settled(self) -> Json:
         """The inputs as the action will get them, as far as that is known."""
         return self.inputs if self.prepared is None or self.prepared.settled is None else self.prepared.settled
+
+    @property
+    def schema(self) -> Json:
+        """The binding's own, for its inputs."""
+        return (self.prepared and self.prepared.inputs) or self.contract.parameters or {}
 
     def request(self, *, repeat: bool) -> Call:
         prepared = self.prepared

@@ -74,7 +74,10 @@ async def _order(turn: Turn, call: Invocation) -> Outcome | None:
 
 async def _prepare(turn: Turn, call: Invocation) -> Outcome | None:
     """Before anything is decided, read the binding as it is now, and the inputs as it will get them."""
-    if not (call.rules.come_first or call.consent or consent.is_repeat(turn, call)) or not turn.effects.revised():
+    if not (call.rules.come_first or call.consent or consent.is_repeat(turn, call)):
+        return None
+    if not turn.effects.revised():  # The first release skipped the rules in a newer worker's plan.
+        call.plan = call.plan and call.plan.model_copy(update={"rules": None})
         return None
     if call.is_judge:
         return _refusal("escalate", f"{call.name} has rules of its own, so it cannot serve as a {call.by}.")
@@ -88,10 +91,9 @@ async def _check(turn: Turn, call: Invocation) -> Outcome | None:
     rules, call.checked = call.rules, None
     if not (rules.check and call.prepared):
         return None
-    takes = call.settled if rules.check_takes is None else rules.check_takes
-    outcome = await judge(
-        turn, rules.check, "check", {name: call.settled[name] for name in call.settled if name in takes}
-    )
+    given, takes = call.prepared.parameters or {}, call.settled if rules.check_takes is None else rules.check_takes
+    inputs = call.settled | {name: given[name] for name in rules.check_settles if name in given}
+    outcome = await judge(turn, rules.check, "check", {name: inputs[name] for name in inputs if name in takes})
     call.checked, call.refused = outcome.result, bool(outcome.failure)
     return Outcome(failure=outcome.failure) if outcome.failure else None
 

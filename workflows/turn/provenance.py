@@ -9,7 +9,7 @@ result, or a trusted variable.
 - Whatever is forgotten to save room vouches no more, so forgetting can only add a question.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from turnstep.schemas import limits
@@ -69,15 +69,19 @@ async def suspect(turn: Turn, call: Invocation) -> None:
         _assume_the_worst(turn.program, memory)
     if call.is_judge or not _is_exposed(memory):
         return
-    picked, properties = call.event.parameters, (call.contract.parameters or {}).get("properties", {})
+    picked, properties = call.event.parameters, call.schema.get("properties", {})
+    usual = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
     defaults = {item.name: item.default for item in call.action.inputs or []}
 
     def is_ours(name: str, value: Any) -> bool:
-        if name in call.bound or picked.get(name) is None:
+        if name in call.bound or (picked.get(name) is None and value is not None):
             return _is_trusted(memory, [call.bound.get(name), defaults.get(name)])
-        return isinstance(schema := properties.get(name), dict) and value == schema.get("default")
+        return bool(value == usual.get(name))
 
-    call.suspects = _unvouched(memory, {name: each for name, each in call.inputs.items() if not is_ours(name, each)})
+    theirs = {name: value for name, value in call.inputs.items() if not is_ours(name, value)}
+    # An empty value says nothing that could be found, yet it can lift a limit.
+    emptied = {name: value for name, value in theirs.items() if usual.get(name) and not [*words.leaves(value)]}
+    call.suspects = _unvouched(memory, theirs, _fields_in(call.schema)) | emptied
 
 
 def learn(turn: Turn, call: Invocation, outcome: Outcome) -> None:
@@ -121,13 +125,23 @@ def _is_trusted(memory: Memory, expressions: object) -> bool:
     )
 
 
-def _unvouched(memory: Memory, values: Json) -> Json:
+def _unvouched(memory: Memory, values: Json, fields: Container[str] = ()) -> Json:
     if not (values and (known := memory.provenance) and known.exposed):
         return {}
     trusted = [value for name, value in memory.variables.items() if name not in known.untrusted_variables]
     said = [event.text for event in memory.history if isinstance(event, UserMessage)]
-    text = "\n".join([known.said, known.found, *map(words.line_of, words.leaves([trusted, said]))])
-    return {name: value for name, value in values.items() if not words.are_in(value, text)}
+    text = "\n".join([known.said, *map(words.line_of, words.leaves([trusted, said])), known.found])
+    return {name: value for name, value in values.items() if not words.are_in(value, text, fields)}
+
+
+def _fields_in(schema: Any) -> set[str]:
+    """The names that a schema declares, at any depth. The model does not choose those."""
+    if isinstance(schema, list):
+        return set().union(*map(_fields_in, schema))
+    if not isinstance(schema, dict):
+        return set()
+    properties = schema.get("properties")
+    return {*(properties if isinstance(properties, dict) else ()), *_fields_in(list(schema.values()))}
 
 
 def _take(memory: Memory, result: Any, suspects: Json, *, wrote: bool) -> None:

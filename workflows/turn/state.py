@@ -40,6 +40,8 @@ class Turn:
     """The topic before the current one."""
     conditions: list[Condition] = field(default_factory=list)
     """The gates and `if`s that led to where the turn is."""
+    closed: list[Condition] = field(default_factory=list)
+    """Those that ceased to hold while a question waited."""
     calls: list[Invocation] = field(default_factory=list)
     """Those under way, outermost first."""
     writes: dict[str, bool] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 from turnstep.schemas.events import ActionEvent
 from turnstep.schemas.expressions import Expression
-from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition
+from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition, walk
 from turnstep.schemas.trace import Changed
 from turnstep.workflows.turn import provenance, variables
 from turnstep.workflows.turn.effects import TurnFailed
@@ -114,6 +114,11 @@ class Procedure:
                 break
         with self.behind(conditions):
             await self.run(body)
+        others = [
+            each for each in (*(branch.body for branch in statement.branches), statement.otherwise) if each is not body
+        ]
+        if not self.moved and any(isinstance(inner, Transition) for each in others for inner in walk(each)):
+            self.turn.conditions += conditions  # It could have led away, so it is a gate on all that follows.
 
     async def _run_action(self, statement: Run) -> None:
         if (action := self.topic.actions.get(statement.action)) is None:

@@ -6,7 +6,8 @@ word do not count.
 """
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from typing import Any
 
 from turnstep.workflows.turn.expressions import show
@@ -14,6 +15,7 @@ from turnstep.workflows.turn.expressions import show
 # A workflow task has two seconds. A value past these is never found.
 LONGEST_VALUE = 2000
 MOST_LEAVES = 200
+MOST_PLACES = 500
 # A shorter run of letters is part of too many other words to tell anything.
 SHORTEST_PART = 4
 
@@ -22,21 +24,23 @@ _UNSPACED = r"\u3000-\u30ff\u3400-\u9fff"
 _BREAKS = r'\s"`“”„«»()\[\]{}<>;|\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f'
 _COMMA = r"(?<!\d),|,(?!\d)"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^{_BREAKS}{_UNSPACED},]|(?<=\d),(?=\d))+")
-_BEFORE = rf"(?:^|(?<=[{_BREAKS}{_UNSPACED}])|{_COMMA}|(?=[{_UNSPACED}]))['\u2018*#$€£¥¿¡]*"
-_AFTER = rf"(?:['\u2019]s)?['\u2019*.:!?…$€£¥%]*(?:$|[{_BREAKS}{_UNSPACED}]|{_COMMA}|(?<=[{_UNSPACED}]))"
+_OPENERS = "'\u2018*#$€£¥¿¡"
+_STARTS = re.compile(rf"^|(?<=[{_BREAKS}{_UNSPACED}])|(?<=,)(?<!\d,)|(?<=,)(?!\d)|(?=[{_UNSPACED}])")
+_ENDS = re.compile(
+    rf"(?:['\u2019]s)?['\u2019*.:!?…$€£¥%]{{0,8}}(?:$|[{_BREAKS}{_UNSPACED}]|{_COMMA}|(?<=[{_UNSPACED}]))"
+)
 _RUN = re.compile(r"[^\W_]+")
-_FIELD_NAME = re.compile(r"[A-Za-z_]+[0-9]?")
 
 Leaf = str | int | float | bool
 
 
-def leaves(value: Any) -> Iterator[Leaf]:
-    """All that a JSON value says. A key counts, unless it is only the name of a field."""
+def leaves(value: Any, fields: Container[str] = ()) -> Iterator[Leaf]:
+    """All that a JSON value says. A key counts, unless it is the name of one of the `fields`."""
     pending = [value]
     while pending:
         match item := pending.pop():
             case dict():
-                pending += [*(key for key in item if not _FIELD_NAME.fullmatch(key)), *item.values()]
+                pending += [*(key for key in item if key not in fields), *item.values()]
             case list():
                 pending += item
             case str() if not item.strip():
@@ -50,9 +54,9 @@ def line_of(leaf: Leaf) -> str:
     return " ".join(show(leaf).lower().split())
 
 
-def are_in(value: Any, text: str) -> bool:
+def are_in(value: Any, text: str, fields: Container[str] = ()) -> bool:
     """Whether all that a value says is in a text that is made of `line_of`s."""
-    distinct = {(type(leaf), leaf) for leaf in leaves(value)}
+    distinct = {(type(leaf), leaf) for leaf in leaves(value, fields)}
     return len(distinct) <= MOST_LEAVES and all(_is_in(leaf, text) for _, leaf in distinct)
 
 
@@ -62,10 +66,19 @@ def spellings_in(value: Any) -> list[str]:
 
 def _is_in(leaf: Leaf, text: str) -> bool:
     """A `true` in some text says nothing about the input at hand, so a flag is never found."""
-    return not isinstance(leaf, bool) and any(
-        len(spelling) <= LONGEST_VALUE and spelling in text and re.search(_BEFORE + re.escape(spelling) + _AFTER, text)
-        for spelling in _spellings(leaf)
-    )
+    return not isinstance(leaf, bool) and any(_stands_whole(spelling, text) for spelling in _spellings(leaf))
+
+
+def _stands_whole(spelling: str, text: str) -> bool:
+    at = -1
+    for _ in range(MOST_PLACES if len(spelling) <= LONGEST_VALUE else 0):
+        if (at := text.find(spelling, at + 1)) < 0:
+            break
+        before = text[max(0, at - 8) : at]
+        start = at - len(before) + len(before.rstrip(_OPENERS))
+        if _ENDS.match(text, at + len(spelling)) and (_STARTS.match(text, at) or _STARTS.match(text, start)):
+            return True
+    return False
 
 
 def without_echoes(text: str, lines: list[str]) -> str:
@@ -75,15 +88,20 @@ def without_echoes(text: str, lines: list[str]) -> str:
     wholes = [_squashed(line) for line in lines]
     words = {*wholes, *(_squashed(word) for line in lines for word in _WORD.findall(line))}
     words |= {run for line in lines for run in _RUN.findall(line)}
-    everything, squashed = "".join(wholes), _squashed(text)
-    inside = {whole for whole in wholes if len(whole) >= SHORTEST_PART and whole in squashed}
+    everything = "".join(wholes)
+    parts, by_start = set(_parts_of(everything)), defaultdict[str, set[str]](set)
+    for whole in wholes:
+        by_start[whole[:SHORTEST_PART]].add(whole)
     short = {whole for whole in wholes if len(whole) < SHORTEST_PART and not whole.isdigit()}
 
     def is_echo(word: str) -> bool:
         letters = _squashed(word)
         if letters in words or not short.isdisjoint(_RUN.findall(word)):
             return True
-        return len(letters) >= SHORTEST_PART and (letters in everything or any(each in letters for each in inside))
+        its_parts = _parts_of(letters)
+        if its_parts and parts.issuperset(its_parts) and letters in everything:
+            return True
+        return any(whole in letters for part in by_start.keys() & its_parts for whole in by_start[part])
 
     echoes = {word for word in set(_WORD.findall(text)) if is_echo(word)}
     return _WORD.sub(lambda word: "\n" if word[0] in echoes else word[0], text)
@@ -96,6 +114,10 @@ def _spellings(leaf: Leaf) -> list[str]:
         return [line]
     whole = [f"{leaf:,.0f}"] if leaf == int(leaf) else []
     return list(dict.fromkeys([line, f"{leaf:.2f}", f"{leaf:.2f}".replace(".", ","), f"{leaf:,.2f}", *whole]))
+
+
+def _parts_of(letters: str) -> list[str]:
+    return [letters[at : at + SHORTEST_PART] for at in range(len(letters) - SHORTEST_PART + 1)]
 
 
 def _squashed(text: str) -> str:

@@ -115,7 +115,7 @@ function confirmation({ id, name, parameters, question, approver }, waits, on) {
 
 /** A value on one line, with nothing in it that cannot be seen. */
 function visible(value) {
-  const unseen = /[\p{C}\p{Zl}\p{Zp}]/gu;
+  const unseen = /[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]/gu;
   if (typeof value === "string" && value.search(unseen) < 0) return value;
   return JSON.stringify(value).replace(unseen, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 }

@@ -5,26 +5,24 @@ import contextvars
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from decimal import Decimal
 from functools import partial
 from typing import Any, get_args, get_type_hints
 
 import docstring_parser
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from pydantic_core import to_json
 
 from turnstep.schemas.bindings import PythonBinding, Terms
 from turnstep.schemas.calls import Call
 from turnstep.schemas.frozen import Json
 from turnstep.steps.actions.declare import ActionContext, ActionFailed, Outdated, declared_terms
+from turnstep.steps.actions.kinds.python_values import as_json
 from turnstep.steps.actions.runner import Runner
 from turnstep.steps.config.references import import_reference
 
 # The loop's own pool has a handful of threads and also resolves host names, so slow actions would starve it.
 THREADS = ThreadPoolExecutor(max_workers=256, thread_name_prefix="turnstep-action")
-_ANY = TypeAdapter[Any](Any)
 
 
 class _Untitled(GenerateJsonSchema):
@@ -52,6 +50,7 @@ class PythonRunner(Runner[PythonBinding]):
             raise place.error(f"cannot make a schema for {function.__name__}: {str(error).splitlines()[0]}") from None
         names, aliases = [parameter.name for parameter in inputs], list(schema["properties"])
         self._aliases = dict(zip(names, aliases if len(aliases) == len(names) else names, strict=True))
+        self.input_types = {self._aliases[parameter.name]: parameter.annotation for parameter in inputs}
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")
         for documented in docstring.params:
             if documented.description and documented.arg_name in schema["properties"]:
@@ -77,13 +76,9 @@ class PythonRunner(Runner[PythonBinding]):
         return await result if inspect.isawaitable(result) else result
 
     def _as_inputs(self, arguments: dict[str, Any], given: Json) -> Json:
-        """A validator may return what JSON cannot hold, such as a database row. The given value stands for that."""
-        inputs = dict(given)
-        for name, value in arguments.items():
-            if (alias := self._aliases.get(name, name)) in given or value is not None:
-                with suppress(PydanticSerializationError):
-                    inputs[alias] = _plain(_ANY.dump_python(value, by_alias=True))
-        return inputs
+        named = {self._aliases.get(name, name): value for name, value in arguments.items()}
+        settled = {name: as_json(value, given.get(name)) for name, value in named.items()}
+        return given | {name: value for name, value in settled.items() if name in given or value is not None}
 
     def _parse(self, parameters: Json) -> dict[str, Any]:
         try:
@@ -94,20 +89,6 @@ class PythonRunner(Runner[PythonBinding]):
                 for fault in error.errors()
             )
             raise ActionFailed("ask_user", f"Invalid inputs: {'; '.join(faults)}") from None
-
-
-def _plain(value: Any) -> Any:
-    """JSON in which a decimal is still a number, for a rule to compare, and a set has one order in every process."""
-    match value:
-        case Decimal() if value.is_finite() and Decimal(str(float(value))) == value:
-            return float(value)
-        case dict():
-            return to_jsonable_python({key: _plain(item) for key, item in value.items()})
-        case set() | frozenset():
-            return sorted(map(_plain, value), key=to_json)
-        case list() | tuple():
-            return [_plain(item) for item in value]
-    return to_jsonable_python(value)
 
 
 def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], list[str]]:

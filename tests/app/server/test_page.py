@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.app.server.serving import UI_URL, api_only, served
+from tests.app.server.serving import UI_URL, api_only, pay, served
+from turnstep.schemas import Config, PythonBinding
 from turnstep.testing import call, raw, say
 
 BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
@@ -211,3 +212,39 @@ async def test_another_origins_page_cannot_end_a_conversation(site, page):
                 "url => fetch(url, {method: 'POST', mode: 'no-cors'}).catch(() => {})", f"{site.url}{path}/end"
             )
     assert (await site.http.get(path)).json()["status"] == "open"
+
+
+async def test_trying_an_old_yes_again_approves_no_later_call(site, page):
+    site.model.script(call("pay", payee="first"), call("pay", payee="second\nAmount: 1"), say("Yes to what?"))
+    await write(page, "Pay the first")
+    await expect(page.locator(".confirmation dd")).to_have_text("first")
+    await page.route("**/messages?*", lambda route: route.abort(), times=1)
+    await write(page, "yes")
+    await expect(button(page, "Try again")).to_be_visible()
+    await write(page, "Pay the second")
+    await expect(page.locator(".confirmation.waits dd")).to_have_text('"second\\nAmount: 1"')
+    await button(page, "Try again").click()
+    await expect(bubbles(page).last).to_have_text("Yes to what?")
+    await expect(page.locator("#trace .ran")).to_contain_text("Withdrawn")
+
+    site.model.script(call("pay", payee="third"), say("Paid."))
+    await write(page, "Pay the third")
+    await expect(page.locator(".confirmation.waits dd")).to_have_text("third")
+    await write(page, "Yes, please")
+    await expect(page.locator("#trace .ran")).to_contain_text("Approved by user")
+
+
+async def test_a_question_for_staff_has_one_card_however_often_the_customer_writes(browser, temporal, queue):
+    binding = PythonBinding(function=pay, approver="staff", question="Pay {!@inputs.payee}?")
+    async with (
+        served(temporal, queue, settings={"config": Config(bindings={"pay": binding})}) as site,
+        visiting(browser, site) as page,
+    ):
+        site.model.script(call("pay", payee="acct_1"), say("Paid."))
+        await write(page, "Pay 1")
+        await expect(page.locator(".confirmation h3")).to_have_text("Pay acct_1?")
+        await write(page, "yes")
+        await expect(bubbles(page, ".agent")).to_contain_text(["Hello.", "staff", "staff"])
+        await expect(page.locator(".confirmation .label")).to_have_text(["Needs staff approval"])
+        await button(page, "Confirm").click()
+        await expect(page.locator("#trace .ran")).to_contain_text("Approved by staff")

@@ -200,3 +200,13 @@ async def test_bad_bodies_get_a_typed_error_and_start_nothing(site, path):
     assert problem(await site.http.get("/v1/conversations/%FF")) == (422, "invalid")
     assert problem(await site.http.delete(path)) == (405, "method_not_allowed")
     assert problem(await site.http.get("/docs")) == (404, "not_found")
+
+
+async def test_a_message_names_its_question_and_an_answer_its_actor(site, path):
+    site.model.script(call("pay", payee="a"), call("pay", payee="b"), say("Paid."))
+    await site.http.post(f"{path}/messages", json={"text": "Pay"})
+    asked = (await site.http.post(f"{path}/messages", json={"text": "yes", "answers": "another"})).json()
+    route = f"{path}/confirmations/{asked['confirmation']['id']}"
+    done = (await site.http.post(route, json={"approved": True, "actor": "desk-7"})).json()
+    assert (asked["trace"][0]["consent"]["outcome"], done["variables"]["receipt"]) == ("withdrawn", "paid b")
+    assert {key: done["trace"][0]["consent"][key] for key in ("by", "actor")} == {"by": "staff", "actor": "desk-7"}
