@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import socket
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -59,8 +60,11 @@ def write_shop(folder, settings=""):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It is below the range that the system hands out, or a server could be given it for another of its listeners."""
+    for port in random.sample(range(20000, 30000), 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 async def until(condition):
