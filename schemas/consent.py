@@ -93,4 +93,6 @@ class Provenance(Record):
     """The latest values of trusted results, one a line, less their echoes."""
     planted: list[str] = []
     """Unvouched values that were given to writes. A trusted service may hand them back."""
+    too_much_planted: bool = False
+    """They no longer fit, so no new result vouches for anything."""
     untrusted_variables: list[str] = []

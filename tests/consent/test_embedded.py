@@ -91,3 +91,22 @@ async def test_with_its_history_a_repeated_write_is_held_back_and_then_asked_abo
 async def test_the_refusal_of_an_untrusted_check_is_marked_as_untrusted(desk):
     [refused] = await run(desk, [900], untrusted_check=True, check="CanRefund")
     assert (refused.event.untrusted, desk.refunds) == (True, [])
+
+
+@workflow.defn(sandboxed=False)
+class Bound:
+    @workflow.run
+    async def run(self, amounts: list[float]) -> None:
+        history = [UserMessage(text="Refund them.")]
+        for amount in amounts:
+            inputs = {"parameters": {"amount": amount}, "bound": ["amount"]}
+            pick = Selection(module_id="desk", action_id="Refund", smart_chain_binding_name="Refund", **inputs)
+            history.append((await run_action(pick, history=history)).event)
+
+
+async def test_calls_that_differ_only_in_a_bound_input_are_no_repeats(desk):
+    config = Config(bindings={"Refund": PythonBinding(function=desk.refund)})
+    agent = Agent(name="unused", topics=[Topic(name="unused")])
+    async with hosting(desk.address, desk.queue, agent, config=config, workflows=[Bound]) as h:
+        await h.client.execute_workflow(Bound.run, [1, 2, 1], id=h.queue, task_queue=h.queue)
+    assert desk.refunds == [1, 2]

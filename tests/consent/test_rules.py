@@ -382,3 +382,36 @@ async def test_a_write_that_is_running_when_the_conversation_ends_has_an_unknown
             await chat.end()
             [ran] = (await running).trace
     assert (ran.failure.outcome_unknown, ran.consent.outcome) == (True, "approved")
+
+
+async def test_a_confirm_that_a_binding_loses_holds_until_the_conversation_is_upgraded(desk):
+    async with desk.open(confirm=True) as chat:
+        await chat.open()
+    async with desk.open(refund(1), say("No."), refund(2)) as chat:
+        assert (await chat.send("Refund 1")).status == "confirming"
+        await chat.send("no")
+        await chat.upgrade()
+        await chat.send("Refund 2")
+    assert desk.refunds == [2]
+
+
+@pytest.mark.parametrize(("size", "asks"), [(10, False), (20_000, True)])
+async def test_once_too_much_has_been_planted_a_trusted_result_vouches_for_nothing(temporal, queue, size, asks):
+    @action(untrusted=True)
+    def read() -> None: ...
+
+    @action
+    def save(note: str) -> None: ...
+
+    @action(read_only=True)
+    def look_up() -> str:
+        return "DE55"
+
+    @action(guarded=True)
+    def pay(to: str) -> None: ...
+
+    actions = [read, save, look_up, pay]
+    agent = Agent(name="a", start="t", topics=[Topic(name="t", actions=[Action(name=f.__name__) for f in actions])])
+    answers = [call("read"), call("save", note="x" * size), call("look_up"), call("pay", to="DE55"), say("Ok")]
+    async with hosting(temporal, queue, agent, answers, actions=actions) as h:
+        assert bool((await h.conversation().send("Go")).confirmation) == asks

@@ -113,7 +113,8 @@ def extends(new, old):
     """Whether `new` is the signature `old` with further optional parameters at its end, or a field that takes more."""
     if (before := FIELD.fullmatch(old)) and (after := FIELD.fullmatch(new)):
         same = before.group("name", "default") == after.group("name", "default")
-        return same and after["type"].startswith((f"{before['type']} | ", f"{before['type'].removesuffix(']')}, "))
+        more_values = before["type"].startswith("Literal[") and after["type"].startswith(f"{before['type'][:-1]}, ")
+        return same and (more_values or after["type"].startswith(f"{before['type']} | "))
     head, arrow, result = old.rpartition(") -> ")
     if not (arrow and new.startswith(f"{head}, ") and new.endswith(arrow + result)):
         return False

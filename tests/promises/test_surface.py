@@ -42,6 +42,7 @@ def test_a_signature_may_only_gain_optional_parameters(parameters, kept):
         ("Literal['a']", "Literal['a', 'b']", True),
         ("bool = False", "bool | str = True", False),
         ("bool | str", "bool", False),
+        ("tuple[str]", "tuple[str, str]", False),
         ("Literal['a', 'b']", "Literal['a']", False),
     ],
 )

@@ -66,6 +66,7 @@ def interrupt(turn: Turn) -> None:
 async def _order(turn: Turn, call: Invocation) -> Outcome | None:
     """The step keeps an action from the model until what it requires has succeeded. This keeps it from a script."""
     reason = must_succeed_first(name for name in call.contract.requires if name not in turn.memory.ledger.succeeded)
+    # The first release asked, and refused only after the yes.
     asks_first = reason and call.rules.confirm and not call.consent and call.by != "transition"
     if not reason or (asks_first and not turn.effects.revised()):
         return None
@@ -125,6 +126,7 @@ def _resolved(call: Invocation) -> Json:
 
 
 def _digest(call: Invocation) -> str:
+    """Open conversations have stored these, so it cannot be the more forgiving `consent.identity`."""
     return hashlib.sha256(json.dumps([call.contract.name, call.inputs], sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -148,11 +148,11 @@ def _take(memory: Memory, result: Any, suspects: Json, *, wrote: bool) -> None:
     """Past the limit there is too much to look for, so no result vouches. After a write, that is for good."""
     assert memory.provenance
     known = memory.provenance
-    given = [*known.planted, *words.spellings_in(list(suspects.values()))]
-    if wrote and size_of(known.planted) <= SUSPECT_BYTES:
-        planted = list(dict.fromkeys(given))
-        _change(memory, planted=planted if size_of(planted) <= SUSPECT_BYTES else ["x" * SUSPECT_BYTES])
-    if result is not None and size_of(given) <= SUSPECT_BYTES:
+    given = list(dict.fromkeys([*known.planted, *words.spellings_in(list(suspects.values()))]))
+    too_much = known.too_much_planted or size_of(given) > SUSPECT_BYTES
+    if wrote:
+        _change(memory, planted=[] if too_much else given, too_much_planted=too_much)
+    if result is not None and not too_much:
         text = _newest("", "\n".join(map(words.line_of, words.leaves(result))), FOUND_BYTES)
         _change(memory, found=_newest(known.found, words.without_echoes(text, given), FOUND_BYTES))
 
