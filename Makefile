@@ -11,8 +11,9 @@ demo: .venv/demo-$(FILES)
 	@if [ -t 0 ]; then exec $(BIN)/turnstep chat examples/shop/shop.agent; \
 	else exec $(BIN)/turnstep chat examples/shop/shop.agent < examples/shop/messages.txt; fi
 
+# Four on two cores, since many tests spend their time waiting for a timer or a process.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
