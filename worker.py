@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from datetime import timedelta
 from functools import cached_property, partial
 from os import PathLike
@@ -32,12 +32,15 @@ from turnstep.schemas.agent import Agent
 from turnstep.schemas.bindings import Binding
 from turnstep.schemas.calls import Call
 from turnstep.schemas.config import Config
+from turnstep.schemas.drafts import Channel, Drafts
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.actions.catalog import Modules
 from turnstep.steps.actions.registry import Registry
 from turnstep.steps.config.file import load_config
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.config.settings import Settings, read_settings
+from turnstep.steps.drafts.reader import Reader
+from turnstep.steps.drafts.writer import ReadingSlots
 from turnstep.steps.hosting import lifecycle, logs
 from turnstep.steps.hosting.agents import Agents, InvalidAgent, import_agent
 from turnstep.steps.hosting.codec import import_codec
@@ -48,6 +51,7 @@ from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
 from turnstep.workflows.conversation.envelope import OpeningEnvelopes
+from turnstep.workflows.conversation.slots import NamingSlots
 from turnstep.workflows.heartbeat import HEARTBEAT, with_heartbeat
 from turnstep.workflows.turn.program import compile_ahead
 
@@ -96,7 +100,7 @@ class TurnstepPlugin(SimplePlugin):
         super().__init__(
             "turnstep",
             data_converter=self._converter,
-            interceptors=[ClientTracing(), OpeningEnvelopes()],
+            interceptors=[ClientTracing(), OpeningEnvelopes(), NamingSlots(), ReadingSlots()],
             workflow_runner=_pass_through,
         )
         self._modules, self._bindings, self._simulate, self._model = modules, bindings, simulate, model
@@ -150,6 +154,11 @@ class TurnstepPlugin(SimplePlugin):
         """An agent's targets that nothing is bound to. An MCP server's tools count once a worker runs."""
         return self._agents.unbound(agent)
 
+    def _watch_drafts(
+        self, channel: Channel, codec: PayloadCodec | None, changed: Callable[[Drafts], None]
+    ) -> AbstractContextManager[None]:
+        return self._draft_reader.watching(channel, codec, changed)
+
     def _converter(self, converter: DataConverter | None) -> DataConverter:
         converter = converter or DataConverter.default
         if converter.payload_codec is None:
@@ -189,6 +198,10 @@ class TurnstepPlugin(SimplePlugin):
     @cached_property
     def _selector(self) -> Selector:
         return Selector(self._settings, self._registry, self._clients_codec, self._model, self._config)
+
+    @cached_property
+    def _draft_reader(self) -> Reader:
+        return Reader(self._settings)
 
     @cached_property
     def _declared_agents(self) -> list[Agent]:

@@ -21,6 +21,7 @@ from turnstep.schemas.conversation import (
     Transcript,
     TurnResult,
 )
+from turnstep.schemas.drafts import DraftText, DraftWithdrawn
 from turnstep.schemas.events import ActionEvent, AgentMessage, Attachment, Event, Failure, UserMessage
 from turnstep.schemas.openai_messages import events_from_openai
 from turnstep.schemas.selection import CustomAction, Options, Pick, Selection, SelectionRequest, Usage
@@ -43,6 +44,8 @@ __all__ = [
     "ConversationState",
     "CustomAction",
     "Delegate",
+    "DraftText",
+    "DraftWithdrawn",
     "EndSession",
     "Escalate",
     "Event",

@@ -78,6 +78,8 @@ class SelectionRequest(Frozen):
     """For logs and spans only."""
     actions_digest: str | None = None
     """Set by a conversation. Beside `custom_actions` it has the worker keep them, and alone it stands for them."""
+    draft_name: Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_ID_BYTES)] | None = added(None)
+    """With a name, the reply can be read while it is written, by `follow_draft`. Use a new one for each reply."""
 
 
 class Usage(Record):

@@ -104,7 +104,7 @@ class _Embedded:
     untrusted: bool = False
     """The call went to an untrusted binding, or its check did, whose refusal the model is told."""
 
-    async def select(self, request: SelectionRequest, label: str) -> Selection:
+    async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
         raise AssertionError("a call asks no model")
 
     async def prepare(self, call: Call, label: str) -> Outcome:

@@ -1,5 +1,6 @@
 """The trials of Temporal, the shared cache and an MCP server."""
 
+from contextlib import aclosing
 from importlib.util import find_spec
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -82,18 +83,26 @@ async def cache(settings: Settings) -> Trial:
     from redis.asyncio import Redis
     from redis.asyncio.retry import Retry
     from redis.backoff import NoBackoff
-    from redis.exceptions import RedisError
+    from redis.exceptions import MovedError, RedisError
 
     from turnstep.steps.cache.shared import PREFIX
+    from turnstep.steps.valkey import CONNECT_SECONDS, Valkey
 
+    # A replica, or a user who may run no scripts, would answer a mere PING.
+    write = ("EVAL", "return redis.call('SET', KEYS[1], '', 'PX', 1)", 1, f"{PREFIX}doctor")
     try:
         server = Redis.from_url(settings.cache_url, retry=Retry(NoBackoff(), 0))
     except ValueError:  # Its text may quote a part of the password.
         yield Finding("wrong", "TURNSTEP_CACHE_URL is not a valid URL. A password in it must be percent-encoded.")
         return
     try:
-        async with server:  # A replica, or a user who may run no scripts, would answer a mere PING.
-            await server.eval("redis.call('SET', KEYS[1], '', 'PX', 1)", 1, f"{PREFIX}doctor")
+        async with server:
+            await server.execute_command(*write)  # type: ignore[no-untyped-call]
+    except MovedError:
+        async with aclosing(Valkey(settings.cache_url, CONNECT_SECONDS, "the shared cache")) as cluster:
+            works = await cluster.run(*write)
+        unreached = "the cluster's other nodes do not answer at the addresses that they announce"
+        yield Finding("ok", "the shared cache, a cluster, takes a write") if works else Finding("wrong", unreached)
     except RedisError as error:
         yield Finding("wrong", f"{str(error).removesuffix('.')}. Check TURNSTEP_CACHE_URL.")
     else:

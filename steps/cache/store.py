@@ -1,7 +1,8 @@
 """What a cache is, and the one that a worker keeps in memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from cachetools import TLRUCache
@@ -30,12 +31,17 @@ class Cache(Protocol):
 def open_cache(settings: Settings, codec: PayloadCodec | None = None) -> Cache:
     if settings.cache_url is None:
         return MemoryCache(settings.cache_bytes, settings.cache_seconds)
+    with needing_redis():
+        from turnstep.steps.cache.shared import SharedCache
+    return SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds, codec)
+
+
+@contextmanager
+def needing_redis() -> Iterator[None]:
     try:
-        from turnstep.steps.cache.shared import EncodedCache, SharedCache
+        yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("TURNSTEP_CACHE_URL needs an extra: pip install 'turnstep[redis]'") from error
-    shared = SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds)
-    return EncodedCache(shared, codec) if codec else shared
 
 
 class _Entry(NamedTuple):

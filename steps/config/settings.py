@@ -89,6 +89,8 @@ class Settings(BaseSettings):
     """How long a request's answers are kept, from the first of them."""
     cache_timeout_seconds: Duration = Field(default=0.2, gt=0)
     """How long a selection waits for a shared cache."""
+    drafts: bool | None = None
+    """Whether replies can be read as they are written. Unset, they can with `cache_url`, or for a follower here."""
 
 
 _PREFIX = "TURNSTEP_"

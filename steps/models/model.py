@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from turnstep.steps.json_schema.schema import Schema
 
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+OnText = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class ModelRequest:
     tools: list[ModelTool]
     may_reply: bool
     corrections: tuple[Correction, ...] = ()
+    on_text: OnText | None = field(default=None, compare=False, repr=False)
+    """Set if someone may be reading along. Call it with all of the reply so far, or with "" to take that back."""
 
     @property
     def messages(self) -> list[UserMessage | AgentMessage | ToolResult]:

@@ -72,7 +72,7 @@ class Watched(Wrapper):
         self._rest, began = min(2 * self._rest, LONGEST_REST_SECONDS), self._rests_until
         greeting = replace(request, system="", history=[UserMessage(text="Say OK.")], tools=[], may_reply=True)
         with suppress(ModelError):
-            await self._respond(replace(greeting, corrections=()), None)
+            await self._respond(replace(greeting, corrections=(), on_text=None), None)
         if self._rests_until == began:
             logger.info("%s answers again", self._name)
             self.recover()

@@ -27,8 +27,9 @@ from turnstep.schemas.selection import (
 )
 from turnstep.steps.cache.store import open_cache
 from turnstep.steps.config.settings import Settings
+from turnstep.steps.drafts.writer import Drafting
 from turnstep.steps.hosting.health import heartbeating
-from turnstep.steps.models.model import Model
+from turnstep.steps.models.model import Model, OnText
 from turnstep.steps.models.named import Models, NamedModel
 from turnstep.steps.selection.cache import SelectionCache
 from turnstep.steps.selection.errors import InvalidRequest, InvalidSelection
@@ -56,6 +57,7 @@ class Selector:
         self._registry = registry
         self._models = Models(settings, config or Config(), model)
         self._cache = SelectionCache(open_cache(settings, codec))
+        self._drafting = Drafting(settings, codec)
         self._actions: LRUCache[str, list[CustomAction]] = LRUCache(KEPT_ACTIONS_BYTES, getsizeof=size_of)
 
     @activity.defn(name=STEP)
@@ -71,13 +73,18 @@ class Selector:
     async def aclose(self) -> None:
         await self._models.aclose()
         await self._cache.aclose()
+        await self._drafting.aclose()
 
     async def _select(self, request: SelectionRequest) -> Selection:
         with _as_json():
             prepared = prepare(request, self._models.default_name)
             ledger = request.ledger or Ledger.of(request.history)
             offer = offer_for(prepared.options, prepared.history, ledger, self._registry)
-        selection = await first_to_answer(self._models, prepared.model_name, partial(self._ask, prepared, offer))
+        with self._drafting.of(request) as draft:
+            ask_one = partial(self._ask, prepared, offer, draft.show if draft else None)
+            selection = await first_to_answer(self._models, prepared.model_name, ask_one)
+            if draft:
+                draft.finish(selection.text)
         if (size := size_of(selection)) > limits.PAYLOAD_BYTES:
             raise InvalidSelection(
                 f"the selection takes {size:,} bytes, past the payload limit of {limits.PAYLOAD_BYTES:,}; "
@@ -85,14 +92,14 @@ class Selector:
             )
         return selection
 
-    async def _ask(self, prepared: Prepared, offer: Offer, named: NamedModel) -> Selection:
+    async def _ask(self, prepared: Prepared, offer: Offer, on_text: OnText | None, named: NamedModel) -> Selection:
         """One model's selection, from the cache if it can be."""
         model, options = named.model, prepared.options
         with _as_json():
             prepared = replace(prepared, model_name=named.model_name, origin=named.origin)
             prepared, prompt = fit_prompt(prepared, offer, model)
         ask_model = partial(ask, model, prepared, offer)
-        variant, cached = await self._cache.get(model, prompt, offer, options.cache_variants, ask_model)
+        variant, cached = await self._cache.get(model, prompt, offer, options.cache_variants, ask_model, on_text)
         response = variant.answer
         return Selection(
             **await picks(response, offer),

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import random
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,13 @@ from pydantic import ValidationError
 from turnstep.schemas.frozen import Record
 from turnstep.steps.cache.store import Cache
 from turnstep.steps.models.api import text_of
-from turnstep.steps.models.model import Model, ModelResponse
+from turnstep.steps.models.model import Model, ModelResponse, OnText
 from turnstep.steps.selection.offer import Offer
 from turnstep.steps.selection.repair import fault_in
 
 logger = logging.getLogger(__name__)
 
-Ask = Callable[[], Awaitable[tuple[ModelResponse, int]]]
+Ask = Callable[[OnText | None], Awaitable[tuple[ModelResponse, int]]]
 
 
 class Variant(Record):
@@ -32,8 +32,14 @@ class Variant(Record):
 
 @dataclass
 class _Shared:
-    task: asyncio.Task[tuple[Variant, bool]]
-    callers: int = 0
+    task: asyncio.Task[tuple[Variant, bool]] = field(init=False)
+    callers: list[OnText | None] = field(default_factory=list)
+    text: str = ""
+
+    def tell(self, text: str) -> None:
+        self.text = text
+        for on_text in filter(None, self.callers):
+            on_text(text)
 
 
 class SelectionCache:
@@ -41,13 +47,15 @@ class SelectionCache:
         self._cache = cache
         self._running: dict[str, _Shared] = {}
 
-    async def get(self, model: Model, prompt: str, offer: Offer, count: int, ask: Ask) -> tuple[Variant, bool]:
+    async def get(
+        self, model: Model, prompt: str, offer: Offer, count: int, ask: Ask, on_text: OnText | None = None
+    ) -> tuple[Variant, bool]:
         """A variant, and whether this caller was spared a call of the model."""
         if not count:
-            return await _asked(ask, prompt), False
+            return await _asked(ask, prompt, on_text), False
         key = self._key(model, prompt, offer)
         find = partial(self._kept_or_asked, key, prompt, offer, count, ask)
-        return await (self._share(key, find) if count == 1 else find())
+        return await (self._share(key, find, on_text) if count == 1 else find(on_text))
 
     async def aclose(self) -> None:
         await self._cache.aclose()
@@ -59,29 +67,37 @@ class SelectionCache:
         return hashlib.sha256(f"{context}{prompt}".encode()).hexdigest()
 
     async def _share(
-        self, key: str, find: Callable[[], Coroutine[Any, Any, tuple[Variant, bool]]]
+        self,
+        key: str,
+        find: Callable[[OnText | None], Coroutine[Any, Any, tuple[Variant, bool]]],
+        on_text: OnText | None,
     ) -> tuple[Variant, bool]:
         """Identical requests that overlap share one call, which is cancelled only when the last of them is."""
         shared = self._running.get(key)
         if shared is None or shared.task.done():
-            shared = self._running[key] = _Shared(asyncio.create_task(find()))
-        joined = shared.callers > 0
-        shared.callers += 1
+            shared = self._running[key] = _Shared()
+            shared.task = asyncio.create_task(find(shared.tell if on_text else None))
+        joined = bool(shared.callers)
+        shared.callers.append(on_text)
+        if on_text:
+            on_text(shared.text)
         try:
             variant, cached = await asyncio.shield(shared.task)
             return variant, cached or joined
         finally:
-            shared.callers -= 1
+            shared.callers.remove(on_text)
             if not shared.callers:
                 shared.task.cancel()
                 if self._running.get(key) is shared:
                     del self._running[key]
 
-    async def _kept_or_asked(self, key: str, prompt: str, offer: Offer, count: int, ask: Ask) -> tuple[Variant, bool]:
+    async def _kept_or_asked(
+        self, key: str, prompt: str, offer: Offer, count: int, ask: Ask, on_text: OnText | None
+    ) -> tuple[Variant, bool]:
         kept = await self._cache.variants(key)
         if len(kept) >= count and (variant := await self._one_of(key, kept[:count], offer)):
             return variant, True
-        variant = await _asked(ask, prompt)
+        variant = await _asked(ask, prompt, on_text)
         entry = variant.model_dump_json(exclude_defaults=True).encode()
         kept = (await self._cache.add(key, entry, count))[:count]
         # Others filled the list meanwhile. Taking one of theirs means that no more than `count` are ever seen.
@@ -102,8 +118,8 @@ class SelectionCache:
         return None
 
 
-async def _asked(ask: Ask, prompt: str) -> Variant:
-    response, repairs = await ask()
+async def _asked(ask: Ask, prompt: str, on_text: OnText | None) -> Variant:
+    response, repairs = await ask(on_text)
     # Whoever finds this variant has the same prompt, so the cache need not hold the conversation.
     answer = response.model_copy(update={"prompt": ""}) if response.prompt == prompt else response
     return Variant(answer=answer, repairs=repairs)

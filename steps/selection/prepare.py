@@ -14,7 +14,7 @@ from turnstep.schemas.window import window
 from turnstep.steps import templates
 from turnstep.steps.models.api import text_of
 from turnstep.steps.models.attachments import named_in_text
-from turnstep.steps.models.model import Correction, Model, ModelRequest, ToolResult
+from turnstep.steps.models.model import Correction, Model, ModelRequest, OnText, ToolResult
 from turnstep.steps.selection.errors import InvalidRequest
 from turnstep.steps.selection.offer import Offer
 
@@ -37,6 +37,7 @@ class Prepared:
     corrections: tuple[Correction, ...] = ()
     origin: str = ""
     """Only opaque fields with this mark are sent."""
+    on_text: OnText | None = None
 
     def for_model(self, offer: Offer, api: str) -> ModelRequest:
         rules = [f"{action_id} is not available now: {reason}." for action_id, reason in offer.withheld.items()]
@@ -48,6 +49,7 @@ class Prepared:
             tools=[tool.shown for tool in offer.tools.values()],
             may_reply=offer.may_reply,
             corrections=self.corrections,
+            on_text=self.on_text if offer.may_reply else None,
         )
 
     def halved(self) -> Self:

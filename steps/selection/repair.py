@@ -8,7 +8,7 @@ from turnstep.schemas.selection import Usage
 from turnstep.steps.json_schema.patterns import briefly, without_blocking
 from turnstep.steps.json_schema.schema import InvalidParameters
 from turnstep.steps.models.faults import ProviderError
-from turnstep.steps.models.model import Correction, Model, ModelError, ModelResponse, ToolCall
+from turnstep.steps.models.model import Correction, Model, ModelError, ModelResponse, OnText, ToolCall
 from turnstep.steps.selection.decoding import decoded
 from turnstep.steps.selection.errors import InvalidSelection, ModelRejected, ModelUnavailable
 from turnstep.steps.selection.offer import Offer
@@ -18,9 +18,12 @@ REPAIRS = 2
 QUOTED_CHARACTERS = 200
 
 
-async def ask(model: Model, prepared: Prepared, offer: Offer) -> tuple[ModelResponse, int]:
+async def ask(
+    model: Model, prepared: Prepared, offer: Offer, on_text: OnText | None = None
+) -> tuple[ModelResponse, int]:
     """A valid response, whose usage counts the invalid ones before it, and how many those were."""
     usage, name, cap = Usage(), prepared.model_name, prepared.options.max_tokens
+    prepared = replace(prepared, on_text=on_text)
     for repairs in range(REPAIRS + 1):
         response, prepared = await _respond(model, prepared, offer)
         usage += response.usage
@@ -47,6 +50,8 @@ async def _respond(model: Model, prepared: Prepared, offer: Offer) -> tuple[Mode
     name = prepared.model_name
     while True:
         request = prepared.for_model(offer, model.api)
+        if request.on_text:
+            request.on_text("")  # whatever an earlier answer began to say
         try:
             with briefly():  # The help for small models checks a call too, and does so on the event loop.
                 return await model.respond(request), prepared

@@ -4,7 +4,7 @@ import asyncio
 import random
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -43,8 +43,10 @@ from turnstep.schemas.window import window
 from turnstep.workflows.conversation import pacing
 from turnstep.workflows.conversation.envelope import sealing
 from turnstep.workflows.conversation.errors import KINDS, ConversationError, refuse_unsendable
+from turnstep.workflows.conversation.streaming import streamed
 from turnstep.workflows.conversation.transcript import read_transcript
 from turnstep.workflows.conversation.workflow import Conversation
+from turnstep.workflows.drafts import DraftEvent
 from turnstep.workflows.turn.variables import why_not_values
 
 Result = TypeVar("Result")
@@ -94,7 +96,7 @@ class ConversationClient:
         context: Json | None = None,
     ) -> None:
         self.id = conversation_id
-        self._client, self._task_queue = sealing(client), task_queue
+        self._given, self._client, self._task_queue = client, sealing(client), task_queue
         self._seen_until = datetime.min.replace(tzinfo=UTC)
         self._handle = self._client.get_workflow_handle_for(Conversation.run, conversation_id)
         self._reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
@@ -124,6 +126,18 @@ class ConversationClient:
         can answer only a question that was asked before this call. With `attachments`, the text may be empty.
         """
         return await self._update("send", [self._message(text, answers, attachments)], TurnResult, message_id)
+
+    def stream(
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        answers: str | None = None,
+        attachments: Sequence[Attachment] = (),
+    ) -> AsyncIterator[DraftEvent | TurnResult]:
+        """As `send`, but give the drafts of the replies while they are written, and the turn last."""
+        chosen, message = message_id or str(uuid.uuid4()), self._message(text, answers, attachments)
+        return streamed(self._given, self.id, chosen, lambda: self._update("send", [message], TurnResult, chosen))
 
     async def submit(
         self,

@@ -258,7 +258,7 @@ class Dispatcher:
     def _open_turn(self, request: Request) -> None:
         self.memory.turns += 1
         self._current, self._active_at = request, workflow.now()
-        self._report = Report()
+        self._report = Report(request.id)
         while self.memory.unreported:
             self._report.add(self.memory.unreported.pop(0))
         for entry in self.summarizer.news():

@@ -11,10 +11,12 @@ from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.calls import Call, Outcome, Plan
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import Memory
+from turnstep.schemas.drafts import Slot
 from turnstep.schemas.frozen import size_of
 from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
 from turnstep.workflows import attempts, room
 from turnstep.workflows.conversation.report import Report
+from turnstep.workflows.conversation.slots import drafting
 from turnstep.workflows.revision import revised
 from turnstep.workflows.select import select_tool
 from turnstep.workflows.turn.effects import NoValidAnswer, Output, TurnFailed, Verdict
@@ -32,12 +34,14 @@ class DurableEffects:
     outbox: room.Outbox
     _bytes_before: int = field(default_factory=room.history_bytes)
 
-    async def select(self, request: SelectionRequest, label: str) -> Selection:
+    async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
         self._need_room()
         if used := self.report().actions:
             label += f" after {used[-1].name}"
+        slot = Slot(self.memory.turns, len(self.report().replies), self.report().message_id)
         try:
-            return await self._select(request, label)
+            with drafting(slot if to_user else None):
+                return await self._select(request, label)
         except FailureError as error:  # A local activity's time-out or cancellation comes unwrapped.
             cause = error.cause if isinstance(error, ActivityError) else error
             answered = isinstance(cause, ApplicationError) and cause.type == "InvalidSelection"

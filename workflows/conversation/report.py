@@ -18,7 +18,8 @@ REPLIES_BYTES = 256 * limits.KIB
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, message_id: str = "") -> None:
+        self.message_id = message_id
         self.replies: list[str] = []
         self.actions: list[ToolUse] = []
         self.trace: list[TraceEntry] = []

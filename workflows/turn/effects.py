@@ -53,7 +53,8 @@ Output = TraceEntry | ToolUse | Reply | Doing | Exception
 
 
 class Effects(Protocol):
-    async def select(self, request: SelectionRequest, label: str) -> Selection: ...
+    async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
+        """With `to_user`, a reply would reach the user just as the model writes it."""
 
     async def prepare(self, call: Call, label: str) -> Outcome:
         """The binding's plan and rules as they are now, with the call's inputs settled; or why it could not run."""

@@ -43,7 +43,7 @@ async def select(turn: Turn, topic: CompiledTopic, prompt: str) -> tuple[Selecti
 
     try:
         request = _request(turn, topic, instructions, tools)
-        selection = await turn.effects.select(request, f"{topic.name} · select")
+        selection = await turn.effects.select(request, f"{topic.name} · select", to_user=_speaks_to_user(turn, topic))
     except Exception as error:  # what the model was asked matters most when it gave no answer
         trace(None, [])
         budget.spend(turn, budget.spent_in_vain(request) if isinstance(error, NoValidAnswer) else 0)
@@ -58,6 +58,10 @@ async def select(turn: Turn, topic: CompiledTopic, prompt: str) -> tuple[Selecti
 
 def is_read(turn: Turn, tool: CompiledTool) -> bool:
     return isinstance(tool.does, UseAction) and tool.action is not None and turn.program.contract(tool.action).read_only
+
+
+def _speaks_to_user(turn: Turn, topic: CompiledTopic) -> bool:
+    return not (topic.router or turn.counts["delegation depth"] or turn.program.settings.output_guard)
 
 
 def _further(turn: Turn, selection: Selection, tools: dict[str, CompiledTool]) -> tuple[list[MoreCall], list[Picked]]:

@@ -15,7 +15,7 @@ from temporalio.worker import Worker
 from tests.steps.stepping import TRACKED, request, stepping
 from turnstep.app.local.programs import program
 from turnstep.schemas import Agent, Topic
-from turnstep.steps.cache import shared
+from turnstep.steps import valkey as connection
 from turnstep.steps.selection import Selector
 from turnstep.testing import delayed, say
 from turnstep.worker import TurnstepPlugin
@@ -98,12 +98,12 @@ async def test_selections_go_on_while_it_is_down_and_use_it_once_it_is_back(valk
         assert [(await step(say(text))).text for text in "bc"] == ["b", "c"]
         assert caplog.text.count("without the shared cache") == 1
         valkey.start()
-        monkeypatch.setattr(shared, "REST_SECONDS", 0)
+        monkeypatch.setattr(connection, "REST_SECONDS", 0)
         assert [(await step(say("d"))).text, (await step()).text] == ["d", "d"]
 
 
 async def test_a_frozen_server_is_waited_for_once_and_then_left_alone(valkey, monkeypatch):
-    monkeypatch.setattr(shared, "REST_SECONDS", 600)
+    monkeypatch.setattr(connection, "REST_SECONDS", 600)
     async with stepping(cache_url=valkey.url) as step:
         valkey.process.send_signal(signal.SIGSTOP)
         assert (await step(say("a"))).text == "a"

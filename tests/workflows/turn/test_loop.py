@@ -44,7 +44,7 @@ class Stage:
         assert not self.steps and "IndexError" not in (self.report.error or ""), self.report.error
         return self.report
 
-    async def select(self, request, label):
+    async def select(self, request, label, to_user):
         self.requests.append(request.model_copy(deep=True))
         step = self.steps.popleft()
         return (
