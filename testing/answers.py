@@ -41,11 +41,18 @@ class Delayed:
 
 
 @dataclass(frozen=True)
+class Slowly:
+    answer: "Answer"
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Cut:
-    pass
+    answer: "Answer | None" = None
+    after: int = 0
 
 
-Answer = Say | Call | Raw | Delayed | Cut | Together
+Answer = Say | Call | Raw | Delayed | Cut | Together | Slowly
 
 
 def say(text: str) -> Answer:
@@ -76,9 +83,19 @@ def delayed(seconds: float, answer: Answer) -> Answer:
     return Delayed(seconds, answer)
 
 
-def cut() -> Answer:
-    """A connection that closes with no response."""
-    return Cut()
+def slowly(answer: Answer, seconds: float) -> Answer:
+    """A stream whose first piece goes at once, with the rest spread over `seconds`. Unstreamed, it comes that late."""
+    return Slowly(answer, seconds)
+
+
+def cut(answer: Answer | None = None, *, after: int = 0) -> Answer:
+    """A connection that closes with no response or, in a stream, `after` so many characters of `answer`.
+
+    The characters are those that the model writes: text, a call's arguments, or all of the JSON mode's object.
+    """
+    if after < 0 or (after and answer is None):
+        raise ValueError('cut() takes an answer and how much of it is sent, as in cut(say("Hello."), after=3)')
+    return Cut(answer, after)
 
 
 def response_to(request: Json, answer: Say | Call | Together) -> Json:

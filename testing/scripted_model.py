@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,7 +15,8 @@ from pydantic import BaseModel, SecretStr
 from turnstep.schemas.config import Api
 from turnstep.schemas.frozen import Json
 from turnstep.steps.config.settings import Settings
-from turnstep.testing.answers import Answer, Call, Cut, Delayed, Raw, Say, Together, response_to
+from turnstep.testing.answers import Answer, Call, Cut, Delayed, Raw, Say, Slowly, Together, response_to
+from turnstep.testing.streams import Stream
 from turnstep.testing.strictness import faults_in
 
 MODEL_NAME = "scripted"
@@ -22,7 +24,7 @@ API_KEY = "scripted-model-key"
 
 
 class ScriptedModel:
-    """A real HTTP server that speaks Chat Completions, Responses and constrained JSON.
+    """A real HTTP server that speaks Chat Completions, Responses and constrained JSON, streamed if asked.
 
     While `strict`, it refuses what the strictest provider would, with a 400 that uses up no answer.
 
@@ -140,18 +142,43 @@ class _Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             self._give(request, self.server.answer(request))
 
-    def _give(self, request: Json, answer: Answer) -> None:
+    def _give(self, request: Json, answer: Answer | None, seconds: float = 0, most: int | None = None) -> None:
         match answer:
+            case Delayed(wait, later):
+                self._give(request, Cut() if self.server.stopped.wait(wait) else later, seconds, most)
+            case Slowly(inner, more):
+                self._give(request, inner, seconds + more, most)
+            case Cut(inner, after):
+                self._give(request, inner, seconds, after if most is None else min(most, after))
+            case Say() | Call() | Together() if request.get("stream"):
+                self._stream(Stream(request, response_to(request, answer), most).pieces, seconds, ends=most is None)
+            case _ if self.server.stopped.wait(seconds) or most is not None:
+                self.close_connection = True
             case Say() | Call() | Together():
                 self._send(Raw(200, response_to(request, answer)))
             case Raw():
                 self._send(answer)
-            case Delayed(seconds, later):
-                self._give(request, Cut() if self.server.stopped.wait(seconds) else later)
-            case Cut():
-                self.close_connection = True
             case _:
                 self._send(_refusal(f"ScriptedModel cannot give {answer!r}; use say(), call() or raw()"))
+
+    def _stream(self, pieces: list[str], seconds: float, *, ends: bool) -> None:
+        self.send_response_only(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        began = time.monotonic()
+        # An answer of one piece takes its time too.
+        for at, piece in enumerate(pieces := pieces if len(pieces) > 1 else [*pieces, ""]):
+            if self.server.stopped.wait(began + seconds * at / (len(pieces) - 1) - time.monotonic()):
+                ends = False
+                break
+            if data := piece.encode():
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+            self.wfile.flush()
+        if ends:
+            self.wfile.write(b"0\r\n\r\n")
+        else:
+            self.close_connection = True
 
     def _send(self, response: Raw) -> None:
         body = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body, default=_fields)

@@ -63,6 +63,8 @@ def _in_settings(request: Json, tools: list[Json]) -> Iterator[str]:
         yield "a setting for tools is sent with no tool"
     if not 0 <= (request.get("temperature") or 0) <= 2:
         yield "the temperature is not between 0 and 2"
+    if "stream_options" in request and not request.get("stream"):
+        yield "stream_options is sent without stream"
     if "n" in request:
         yield "n is sent"
 

@@ -7,7 +7,6 @@ from typing import Any
 from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json
 from turnstep.steps.models.api import (
-    ApiModel,
     as_function,
     call_id,
     cut_call,
@@ -22,6 +21,7 @@ from turnstep.steps.models.dialogue import NO_REPLY, dialogue
 from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolCall, ToolResult
 from turnstep.steps.models.plain_calls import calls_in_value
 from turnstep.steps.models.reading import understood
+from turnstep.steps.models.streaming import StreamingModel
 
 PATH = "/chat/completions"
 
@@ -34,12 +34,14 @@ _CUT_OFF = ("length", "model_length", "model_context_window_exceeded")
 _CALL_PARTS = ("tool_use", "tool_call", "function_call", "function")
 
 
-class Chat(ApiModel):
+class Chat(StreamingModel):
+    path = PATH
+
     def body(self, request: ModelRequest) -> Json:
         return body_of(request)
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
-        return await self.transport.send(PATH, self.body(request), partial(read, request))
+        return await self.send(request, self.body(request), partial(read, request))
 
 
 def body_of(request: ModelRequest) -> Json:

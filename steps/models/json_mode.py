@@ -18,9 +18,10 @@ from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json
 from turnstep.steps.json_schema.simplify import simplified
 from turnstep.steps.models import chat
-from turnstep.steps.models.api import ApiModel, tool_call
+from turnstep.steps.models.api import tool_call
 from turnstep.steps.models.attachments import chat_content
 from turnstep.steps.models.dialogue import framed
+from turnstep.steps.models.json_draft import reply_so_far
 from turnstep.steps.models.model import ModelRequest, ModelResponse, ModelTool, ToolResult
 from turnstep.steps.models.plain_calls import plain_calls, values_at
 from turnstep.steps.models.reading import understood
@@ -35,7 +36,9 @@ _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
 }
 
 
-class JsonMode(ApiModel):
+class JsonMode(chat.Chat):
+    unwrapped = staticmethod(reply_so_far)
+
     def body(self, request: ModelRequest) -> Json:
         # Many chat templates insist that the roles alternate.
         turns = groupby(_turns(request), key=lambda turn: turn[0])
@@ -46,7 +49,7 @@ class JsonMode(ApiModel):
         }
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
-        return await self.transport.send(chat.PATH, self.body(request), partial(read, request))
+        return await self.send(request, self.body(request), partial(read, request))
 
 
 def read(request: ModelRequest, body: Json) -> ModelResponse:

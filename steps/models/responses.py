@@ -6,15 +6,18 @@ from itertools import takewhile
 
 from turnstep.schemas.events import AgentMessage, UserMessage
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models.api import ApiModel, as_function, call_id, cut_call, given, text_of, tool_call, usage_in
+from turnstep.steps.models.api import as_function, call_id, cut_call, given, text_of, tool_call, usage_in
 from turnstep.steps.models.attachments import responses_content
 from turnstep.steps.models.dialogue import dialogue
 from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolCall, ToolResult
 from turnstep.steps.models.plain_calls import calls_in_value
 from turnstep.steps.models.reading import understood
+from turnstep.steps.models.streaming import StreamingModel
 
 
-class Responses(ApiModel):
+class Responses(StreamingModel):
+    path = "/responses"
+
     def body(self, request: ModelRequest) -> Json:
         options = request.options
         # Left unsaid, `strict` would make every optional parameter required.
@@ -32,7 +35,7 @@ class Responses(ApiModel):
         )
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
-        return await self.transport.send("/responses", self.body(request), partial(read, request))
+        return await self.send(request, self.body(request), partial(read, request))
 
 
 def read(request: ModelRequest, body: Json) -> ModelResponse:

@@ -54,7 +54,7 @@ class SmallModel(JsonMode):
                 return response.model_copy(update={"call": more[0], "more_calls": more[1:]})
             # The messages stay as they are, so the server need not read them again.
             body = self.body(request) | {"response_format": response_format(reply_only)}
-            return _with_usage(await self.transport.send(chat.PATH, body, partial(read, request)), response)
+            return _with_usage(await self.send(request, body, partial(read, request)), response)
         if (threshold := self.provider.min_fit) and tool._schema.names and (message := _opening_message(request)):
             body = _fit_body(request.model_name, tool, message)
             verdict = await self.transport.send(chat.PATH, body, partial(_read_verdict, threshold))
