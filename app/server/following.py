@@ -1,70 +1,43 @@
 """Following a conversation as it changes, as server-sent events."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from typing import Any
+from contextlib import aclosing
 
 from fastapi.sse import ServerSentEvent
-from temporalio.client import WorkflowHandle
-from temporalio.service import RPCError
 
 from turnstep.app.server.bodies import Conversation
+from turnstep.app.server.feeds import joined
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.problems import EXPECTED, Refused, problem_of
 from turnstep.schemas.conversation import Progress, TurnResult
+from turnstep.schemas.drafts import DraftText, DraftWithdrawn
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.drafts import Shown
 
-Change = Conversation | Progress | TurnResult
-# A quiet conversation is still looked at this often, so that a follower hears of an outage.
-QUIET_SECONDS = 30
+Change = Conversation | Progress | TurnResult | DraftText | DraftWithdrawn
+EVENTS: dict[type[Change], str] = {
+    Conversation: "state",
+    Progress: "progress",
+    TurnResult: "turn",
+    DraftText: "text",
+    DraftWithdrawn: "withdraw",
+}
 
 
-async def follow(gateway: Gateway, conversation: ConversationClient, after: int | None) -> AsyncGenerator[Change]:
+def follow(
+    gateway: Gateway, conversation: ConversationClient, after: int | None, text: bool = False
+) -> AsyncGenerator[Change]:
     """Each turn numbered above `after` (unset: each from now on), with progress and state, until the end."""
-    changed = asyncio.Event()
-    watcher = asyncio.create_task(_watch(gateway.connection.client.get_workflow_handle(conversation.id), changed))
-    stopping = asyncio.create_task(gateway.stopping.wait())
-    stopping.add_done_callback(lambda _: changed.set())
-    told_state = told_progress = None
-    try:
-        while True:
-            changed.clear()
-            gateway.refuse_if_stopping()
-            state = await gateway.state(conversation)
-            progress = None if state.status == "ended" else await gateway.read(conversation.progress())
-            finished = progress.number - 1 if progress else state.turns
-            if after is not None and finished > after:
-                missed = conversation.transcript(before=finished + 1, last=finished - after + 1)
-                for turn in (await gateway.read(missed, needs_worker=False)).turns:
-                    if turn.number > after:
-                        yield turn
-            after = max(finished, after or 0)
-            if state != told_state:
-                yield (told_state := state)
-            if progress and progress != told_progress:
-                yield (told_progress := progress)
-            if state.status == "ended":
-                return
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), QUIET_SECONDS)
-    finally:
-        watcher.cancel()
-        stopping.cancel()
+    shown = Shown()
+    return _settling(_conversation(gateway, conversation, after, shown if text else None), shown)
 
 
-async def follow_message(gateway: Gateway, conversation: ConversationClient, message_id: str) -> AsyncGenerator[Change]:
+def follow_message(
+    gateway: Gateway, conversation: ConversationClient, message_id: str, text: bool = False
+) -> AsyncGenerator[Change]:
     """One message's progress, and then its turn."""
-    if not (turn := await gateway.turn_of(conversation, message_id)):
-        async with aclosing(follow(gateway, conversation, None)) as changes:
-            async for change in changes:
-                if isinstance(change, Progress) and change.message_id == message_id:
-                    yield change
-                elif turn := await gateway.turn_of(conversation, message_id):
-                    break
-    if not turn:
-        raise Refused("ended", "the conversation ended before this message's turn")
-    yield turn
+    shown = Shown()
+    return _settling(_message(gateway, conversation, message_id, shown if text else None), shown)
 
 
 async def as_events(changes: AsyncGenerator[Change]) -> AsyncGenerator[ServerSentEvent]:
@@ -72,27 +45,72 @@ async def as_events(changes: AsyncGenerator[Change]) -> AsyncGenerator[ServerSen
     try:
         async with aclosing(changes):
             async for change in changes:
-                match change:
-                    case TurnResult():
-                        yield ServerSentEvent(event="turn", id=str(change.number), data=change)
-                    case Progress():
-                        yield ServerSentEvent(event="progress", data=change)
-                    case Conversation():
-                        yield ServerSentEvent(event="state", data=change)
+                number = str(change.number) if isinstance(change, TurnResult) else None
+                yield ServerSentEvent(event=EVENTS[type(change)], id=number, data=change)
     except EXPECTED as error:
         yield ServerSentEvent(event="problem", data=problem_of(error))
 
 
-async def _watch(workflow: WorkflowHandle[Any, Any], changed: asyncio.Event) -> None:
-    """Long-poll the history, run after run, so that a quiet conversation costs its workers nothing."""
-    while True:
-        with suppress(RPCError):  # the follower's own next request reports a fault that lasts
-            async for event in workflow.fetch_history_events(wait_new_event=True):
-                changed.set()
-                if event.HasField("workflow_execution_continued_as_new_event_attributes"):
-                    break
-            else:
+async def _conversation(
+    gateway: Gateway, conversation: ConversationClient, after: int | None, shown: Shown | None
+) -> AsyncGenerator[Change]:
+    told_state = told_progress = None
+    with joined(gateway, conversation, text=shown is not None) as feed:
+        async for _ in feed.changes():
+            view, finished = feed.view, feed.finished
+            for turn in await feed.turns_after(finished if after is None else after):
+                yield turn
+            after = max(finished, after or 0)
+            if view and view.state != told_state:
+                yield (told_state := view.state)
+            if view and view.progress and view.progress != told_progress and view.progress.number > after:
+                yield (told_progress := view.progress)
+            if view and view.state.status == "ended":
                 return
-            continue
-        changed.set()
-        await asyncio.sleep(1)
+            if shown and any(draft.slot.turn == after + 1 for draft in feed.drafts.values()):
+                for event in shown.catch_up(feed.drafts):
+                    yield event
+
+
+async def _message(
+    gateway: Gateway, conversation: ConversationClient, message_id: str, shown: Shown | None
+) -> AsyncGenerator[Change]:
+    if turn := await gateway.turn_of(conversation, message_id):
+        yield turn
+        return
+    told_progress = asked_at = None
+    with joined(gateway, conversation, text=shown is not None) as feed:
+        async for _ in feed.changes():
+            view = feed.view
+            turn = next((each for each in feed.turns if each.message_id == message_id), None)
+            progress = view.progress if view and view.progress and view.progress.message_id == message_id else None
+            # A request that was refused in its turn, or that many others have followed, is not among the feed's turns.
+            if not (turn or progress) and view is not asked_at:
+                turn, asked_at = await gateway.turn_of(conversation, message_id), view
+            if turn:
+                yield turn
+                return
+            if view and view.state.status == "ended":
+                raise Refused("ended", "the conversation ended before this message's turn")
+            if progress and progress != told_progress:
+                yield (told_progress := progress)
+            if shown and any(draft.slot.message_id == message_id for draft in feed.drafts.values()):
+                for event in shown.catch_up(feed.drafts):
+                    yield event
+
+
+async def _settling(changes: AsyncGenerator[Change], shown: Shown) -> AsyncGenerator[Change]:
+    """Before a turn, its drafts are made whole or withdrawn. However the stream ends, none is left on show."""
+    failure = None
+    try:
+        async with aclosing(changes):
+            async for change in changes:
+                for event in shown.settle(change.replies) if isinstance(change, TurnResult) else ():
+                    yield event
+                yield change
+    except EXPECTED as error:
+        failure = error
+    for event in shown.settle([]):
+        yield event
+    if failure:
+        raise failure

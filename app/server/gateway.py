@@ -17,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from turnstep import workflows
 from turnstep.app.connection import Connection
 from turnstep.app.server.bodies import Agents, Conversation, Start
+from turnstep.app.server.feeds import Feed
 from turnstep.app.server.problems import Refused
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import ConversationState, TurnResult
@@ -38,6 +39,8 @@ class Gateway:
     """How long it waits for anything else."""
     ping_seconds: float = 5
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    """Those of the conversations that someone follows."""
     _worker_seen_at: float = float("-inf")
 
     async def find(self, conversation_id: str) -> ConversationClient:

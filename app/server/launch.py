@@ -31,6 +31,7 @@ async def launch(file: Path | None, agent: str | None, simulate: bool, host: str
     if not token and not is_loopback(host):
         raise CommandError(f'--host "{host}" can be reached from other machines; set TURNSTEP_SERVE_TOKEN to a secret')
     if file or not has_temporal_address():
+        os.environ.setdefault("TURNSTEP_DRAFTS", "true")  # A reader may come in the middle of a turn.
         plugin, agents, queue = _hosted(file, agent, simulate)
     elif simulate:
         raise CommandError("--simulate needs a FILE, since a deployment's workers run their own actions")

@@ -50,6 +50,7 @@ async def _message(message_id: Id, conversation: Existing, gateway: Through) -> 
 
 
 Sent = Annotated[TurnResult | Accepted, Depends(_message)]
+WithText = Annotated[bool, Query(description="Add `text` and `withdraw` events, for replies as they are written.")]
 
 
 @probes.get("/healthz")
@@ -120,9 +121,11 @@ async def read_message(sent: Sent) -> TurnResult | Response:
 
 
 @api.get(CONVERSATION + "/messages/{message_id}/events", response_class=EventSourceResponse)
-async def follow_message(sent: Sent, conversation: Existing, gateway: Through) -> AsyncIterator[ServerSentEvent]:
+async def follow_message(
+    sent: Sent, conversation: Existing, gateway: Through, text: WithText = False
+) -> AsyncIterator[ServerSentEvent]:
     """`progress` events while the message's turn runs, then one `turn` or `problem`."""
-    async for event in following.as_events(following.follow_message(gateway, conversation, sent.message_id)):
+    async for event in following.as_events(following.follow_message(gateway, conversation, sent.message_id, text)):
         yield event
 
 
@@ -132,9 +135,10 @@ async def follow_conversation(
     gateway: Through,
     after: Annotated[int | None, Query(ge=0, description="Begin with the turns numbered above this.")] = None,
     last_event_id: Annotated[int | None, Header(ge=0, description="Takes the place of `after`.")] = None,
+    text: WithText = False,
 ) -> AsyncIterator[ServerSentEvent]:
     """`state`, `progress` and `turn` events, until the conversation ends or there is a `problem`."""
-    changes = following.follow(gateway, conversation, after if last_event_id is None else last_event_id)
+    changes = following.follow(gateway, conversation, after if last_event_id is None else last_event_id, text)
     async for event in following.as_events(changes):
         yield event
 

@@ -1,8 +1,7 @@
 """What a cache is, and the one that a worker keeps in memory."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from cachetools import TLRUCache
@@ -31,17 +30,11 @@ class Cache(Protocol):
 def open_cache(settings: Settings, codec: PayloadCodec | None = None) -> Cache:
     if settings.cache_url is None:
         return MemoryCache(settings.cache_bytes, settings.cache_seconds)
-    with needing_redis():
-        from turnstep.steps.cache.shared import SharedCache
-    return SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds, codec)
-
-
-@contextmanager
-def needing_redis() -> Iterator[None]:
     try:
-        yield
+        from turnstep.steps.cache.shared import SharedCache
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("TURNSTEP_CACHE_URL needs an extra: pip install 'turnstep[redis]'") from error
+    return SharedCache(settings.cache_url, settings.cache_seconds, settings.cache_timeout_seconds, codec)
 
 
 class _Entry(NamedTuple):

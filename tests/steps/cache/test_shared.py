@@ -138,7 +138,7 @@ async def test_entries_pass_through_the_codec_of_the_workers_client(valkey, temp
             for name in "ab":
                 turn = await ConversationClient(client, queue + name, agent="desk", task_queue=queue).send("Hi")
                 assert turn.reply == "private reply"
-    [entry] = valkey.client.lrange(*valkey.client.keys(), 0, -1)
+    [entry] = valkey.client.lrange(*valkey.client.keys("turnstep:selection:*"), 0, -1)
     assert (b"private" in entry, b"private" in entry[::-1], len(step.requests)) == (False, True, 1)
 
 

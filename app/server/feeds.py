@@ -1,0 +1,170 @@
+"""What all followers of one conversation share: one reader of its history, one asker of its state, and its drafts.
+
+Turns come from the history and drafts from the step, so neither waits for a query. A query is made only after a
+workflow task has finished, since nothing changes otherwise and Temporal Cloud bills each one.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import Context
+from typing import TYPE_CHECKING, NamedTuple
+
+from temporalio.service import RPCError
+
+from turnstep.app.server.bodies import Conversation
+from turnstep.schemas.conversation import Progress, TurnResult
+from turnstep.schemas.drafts import Channel, Drafts
+from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.transcript import RunReader
+from turnstep.workflows.drafts import Watch
+
+if TYPE_CHECKING:
+    from turnstep.app.server.gateway import Gateway
+
+# A quiet conversation's workers are still looked for this often, so that a follower hears of an outage.
+QUIET_SECONDS = 30
+TURNS_KEPT = 10
+# Between two rounds of drafts. With more followers, each gets more words at a time, and the server keeps up.
+PAUSE_SECONDS, PAUSE_FOR_EACH_FOLLOWER = 0.02, 0.0005
+
+
+class View(NamedTuple):
+    state: Conversation
+    progress: Progress | None
+
+    @property
+    def finished(self) -> int:
+        return self.progress.number - 1 if self.progress else self.state.turns
+
+
+@contextmanager
+def joined(gateway: "Gateway", conversation: ConversationClient, *, text: bool) -> Iterator["Feed"]:
+    feed = gateway.feeds.get(conversation.id)
+    if feed is None or feed.work.done():
+        feed = gateway.feeds[conversation.id] = Feed(gateway, conversation)
+    feed.followers += 1
+    if text:
+        feed.text_wanted.set()
+    try:
+        yield feed
+    finally:
+        feed.followers -= 1
+        if not feed.followers:
+            feed.work.cancel()
+            if gateway.feeds.get(conversation.id) is feed:
+                del gateway.feeds[conversation.id]
+
+
+class Feed:
+    def __init__(self, gateway: "Gateway", conversation: ConversationClient) -> None:
+        self._gateway, self._conversation, self._client = gateway, conversation, gateway.connection.client
+        self.followers = 0
+        self.text_wanted = asyncio.Event()
+        self.finished = 0
+        """The number of the newest turn in the history."""
+        self.turns = deque[TurnResult](maxlen=TURNS_KEPT)
+        self.view: View | None = None
+        """It is never ahead of `finished`."""
+        self.drafts: Drafts = {}
+        self._newest_view: View | None = None
+        self._caught_up = self._run_closed = False
+        self._error: Exception | None = None
+        self._changed, self._stale = asyncio.Event(), asyncio.Event()
+        self.work = asyncio.create_task(self._keep_current(), context=Context())  # and not in one follower's span
+
+    async def changes(self) -> AsyncGenerator[None]:
+        """Yields at once, and after any change. A follower that is slow skips to the newest."""
+        while True:
+            changed = self._changed
+            if self._error:
+                raise self._error.with_traceback(None)
+            if self._caught_up:
+                yield
+            await changed.wait()
+
+    async def turns_after(self, number: int) -> list[TurnResult]:
+        if number >= self.finished:
+            return []
+        if self.turns and self.turns[0].number <= number + 1:
+            return [turn for turn in self.turns if turn.number > number]
+        missed = self._conversation.transcript(before=self.finished + 1, last=self.finished - number)
+        return [turn for turn in (await self._gateway.read(missed, needs_worker=False)).turns if turn.number > number]
+
+    def _tell(self) -> None:
+        if (view := self._newest_view) and (view.finished <= self.finished or self._run_closed):
+            self.view = view
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _keep_current(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for job in (self._read_history, self._ask, self._pass_drafts):
+                    tasks.create_task(job())
+                await self._gateway.stopping.wait()
+                self._gateway.refuse_if_stopping()
+        except ExceptionGroup as errors:
+            self._error = errors.exceptions[0]
+            self._tell()
+
+    async def _read_history(self) -> None:
+        """Long-poll it, run after run, so that a quiet conversation costs its workers nothing."""
+        workflow = self._client.get_workflow_handle(self._conversation.id)
+        while True:
+            now = await self._gateway.read(workflow.describe(), needs_worker=False)
+            self._stale.set()
+            with suppress(RPCError):  # The next description reports a fault that lasts.
+                run_id = await self._read_run(now.run_id, now.history_length)
+                while run_id:
+                    run_id = await self._read_run(run_id, 1)
+                self._run_closed = True
+                self._stale.set()
+            await asyncio.sleep(1)  # A run that has closed may be reset.
+
+    async def _read_run(self, run_id: str, past_events: int) -> str:
+        """Return the next run's id, if there is one."""
+        run, reader = self._client.get_workflow_handle(self._conversation.id, run_id=run_id), RunReader(self._client)
+        async for event in run.fetch_history_events(wait_new_event=True):
+            turn = await reader.read(event)
+            if (before := turn.number - 1 if turn else reader.turns_before) > self.finished:
+                self.finished = before
+                self.turns.clear()
+            if turn and turn.number > self.finished:
+                self.finished = turn.number
+                self.turns.append(turn)
+            if event.event_id == past_events:
+                self._caught_up, self._run_closed = True, False
+            if event.event_id == past_events or (turn and self._caught_up):
+                self._tell()
+            if event.event_id > past_events and event.HasField("workflow_task_completed_event_attributes"):
+                self._stale.set()
+        return event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+
+    async def _ask(self) -> None:
+        gateway, conversation = self._gateway, self._conversation
+        while True:
+            try:
+                await asyncio.wait_for(self._stale.wait(), QUIET_SECONDS)
+            except TimeoutError:
+                if await gateway.ping():
+                    continue
+            self._stale.clear()
+            state = await gateway.state(conversation)
+            progress = None if state.status == "ended" else await gateway.read(conversation.progress())
+            self._newest_view = View(state, progress)
+            self._tell()
+
+    async def _pass_drafts(self) -> None:
+        await self.text_wanted.wait()
+        written = asyncio.Event()
+        watch = Watch(self._client, Channel(self._client.namespace, self._conversation.id), written.set)
+        with watch.open():
+            while await written.wait():
+                written.clear()
+                had_text = any(draft.text for draft in self.drafts.values())
+                self.drafts = watch.drafts
+                if had_text or any(draft.text for draft in self.drafts.values()):
+                    self._tell()
+                    await asyncio.sleep(PAUSE_SECONDS + PAUSE_FOR_EACH_FOLLOWER * self.followers)
