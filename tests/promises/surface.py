@@ -122,9 +122,10 @@ def extends(new, old):
         if new == old:
             return True
     head, arrow, result = old.rpartition(") -> ")
-    if not (arrow and new.startswith(f"{head}, ") and new.endswith(arrow + result)):
+    head += "" if head.endswith("(") else ", "
+    if not (arrow and new.startswith(head) and new.endswith(arrow + result)):
         return False
-    more = ast.parse(f"def f({new[len(head) + 2 : -len(arrow + result)]}): ...").body[0].args
+    more = ast.parse(f"def f({new[len(head) : -len(arrow + result)]}): ...").body[0].args
     return len(more.defaults) == len(more.args) and None not in more.kw_defaults
 
 

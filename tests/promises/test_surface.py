@@ -36,6 +36,11 @@ def test_a_signature_may_only_gain_optional_parameters(parameters, kept):
     assert surface.extends(f"python f({parameters}) -> None", "python f(a: int) -> None") is kept
 
 
+def test_a_signature_with_no_parameters_may_gain_optional_ones():
+    assert surface.extends("python f(a: int=1) -> None", "python f() -> None")
+    assert not surface.extends("python f(a: int) -> None", "python f() -> None")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "kept"),
     [
