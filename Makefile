@@ -37,12 +37,12 @@ install: .venv/all-$(FILES)
 
 .venv/demo-$(FILES): pyproject.toml | .venv/ready
 	@echo "Installing turnstep into .venv" >&2
-	@$(INSTALL) --editable '.[local]'
+	@$(INSTALL) --editable '.[embeddings,local]'
 	@rm -f .venv/demo-*; touch $@
 
 .venv/all-$(FILES): pyproject.toml | .venv/ready
 	@echo "Installing turnstep and its test tools into .venv" >&2
-	@$(INSTALL) --editable '.[local,mcp,otlp,redis,serve]' --group dev
+	@$(INSTALL) --editable '.[embeddings,local,mcp,otlp,redis,serve]' --group dev
 	@rm -f .venv/all-* .venv/demo-*; touch .venv/demo-$(FILES) $@
 
 .venv-peers/ready: benchmarks/cost/contenders/requirements.txt

@@ -53,7 +53,7 @@ from turnstep.workflows import Conversation
 from turnstep.workflows.conversation.envelope import OpeningEnvelopes
 from turnstep.workflows.conversation.slots import NamingSlots
 from turnstep.workflows.heartbeat import HEARTBEAT, with_heartbeat
-from turnstep.workflows.turn.program import compile_ahead
+from turnstep.workflows.turn.program import compile_ahead, program_for
 
 __all__ = ["Settings", "TurnstepPlugin"]
 
@@ -140,6 +140,7 @@ class TurnstepPlugin(SimplePlugin):
                     await stack.enter_async_context(self._registry)
                     if Conversation in worker.config(active_config=True).get("workflows", []):
                         await asyncio.to_thread(lambda: list(map(compile_ahead, self._agents.packed())))
+                    await self._embed_ahead()
                 except BaseException as error:
                     if _give_up(worker, error):
                         return
@@ -153,6 +154,17 @@ class TurnstepPlugin(SimplePlugin):
     def unbound_targets(self, agent: str) -> list[str]:
         """An agent's targets that nothing is bound to. An MCP server's tools count once a worker runs."""
         return self._agents.unbound(agent)
+
+    async def _embed_ahead(self) -> None:
+        selects = self._settings.role != "conversations" or any(agent.lean for agent in self._config.agent.values())
+        if not selects:
+            return
+        programs = await asyncio.to_thread(lambda: list(map(program_for, self._agents.packed_with_embeddings())))
+        tools = [tool for program in programs for tool in await asyncio.to_thread(program.tools_to_embed)]
+        if self._settings.embedding_model:
+            await self._selector.embed_ahead([*tools, *self._registry.offered()])
+        elif tools:
+            await self._selector.embed_ahead(tools)
 
     def _watch_drafts(
         self, channel: Channel, codec: PayloadCodec | None, changed: Callable[[Drafts], None]

@@ -10,7 +10,7 @@ from rich.text import Text
 from turnstep.schemas.consent import Consent
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.selection import SEND_MESSAGE, Usage
+from turnstep.schemas.selection import SEND_MESSAGE, Routing, Usage
 from turnstep.schemas.trace import Changed, Crashed, Entered, Ran, Selected, Summarized, TraceEntry
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -61,6 +61,8 @@ def entry_view(entry: TraceEntry) -> Iterator[Text]:
                 yield _row("left out", f"{entry.left_out}, by the shortlist", "yellow")
             for tool, reason in entry.withheld.items():
                 yield _row("withheld", f"{tool}: {reason}", "yellow")
+            if entry.routing:
+                yield _row("router", _routing(entry.routing), "yellow" if entry.routing.reason else "")
             for model, cause in entry.passed_over.items():
                 yield _row("passed over", f"{model}: {cause}", "yellow")
             yield _row("picked", f"{_pick(entry)}  ({_cost(entry)})", "magenta")
@@ -109,7 +111,15 @@ def _pick(entry: Selected) -> str:
     return f"{entry.pick}({_arguments(entry.parameters)})"
 
 
+def _routing(routing: Routing) -> str:
+    verdict = "decided" if routing.decided_by == "router" else f"left it to the model, as {routing.reason}"
+    scores = ", ".join(f"{name} {score:.2f}" for name, score in routing.best_first())
+    return f"{verdict}  ({scores})" if scores else verdict
+
+
 def _cost(entry: Selected) -> str:
+    if entry.routing and entry.routing.decided_by == "router":
+        return f"{entry.seconds:.2f} s, by the router, score {max(entry.routing.scores.values(), default=0):.2f}"
     parts = [f"{entry.seconds:.1f} s", "cached" if entry.cached else _spent(entry.usage)]
     parts += [f"repairs: {entry.repairs}"] * bool(entry.repairs) + [f"by {entry.answered_by}"] * bool(entry.answered_by)
     return ", ".join(parts + [f"in place of {' and '.join(entry.passed_over)}"] * bool(entry.passed_over))

@@ -59,6 +59,10 @@ class AgentSettings(ModelOptions):
         return self
 
     @property
+    def uses_embeddings(self) -> bool:
+        return super().uses_embeddings or any(topic.uses_embeddings for topic in self.topics.values())
+
+    @property
     def guards(self) -> list[str]:
         return [name for name in (self.input_guard, self.output_guard) if name]
 

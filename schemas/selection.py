@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -50,6 +50,15 @@ class ModelOptions(Frozen):
     """Offer only this many actions: those whose words best match the recent conversation."""
     max_history_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
     """Earlier turns are dropped until the history fits, by an estimate. The newest turn is always whole."""
+    router: Literal["embedding", "model"] | None = added(None, format=2)
+    """With `embedding`, a plain choice of an action without parameters is made without the model."""
+    router_min_score: Annotated[float, Field(ge=0, le=1)] | None = added(None, format=2)
+    router_min_margin: Annotated[float, Field(gt=0, le=1)] | None = added(None, format=2)
+    """By how much the best score must lead every other."""
+
+    @property
+    def uses_embeddings(self) -> bool:
+        return self.router == "embedding"
 
 
 class Options(ModelOptions):
@@ -108,6 +117,20 @@ class Shortlist(Record):
     """The best few of those left out."""
 
 
+class Routing(Record):
+    """What the option `router` did."""
+
+    decided_by: Literal["router", "model"] = "model"
+    scores: dict[str, float] = {}
+    """The best few, each under `module_id.action_id`. An unrelated message scores about 0, and none more than 1."""
+    reason: str = ""
+    """Why the choice was left to the model."""
+
+    def best_first(self) -> list[tuple[str, float]]:
+        """A converter may have sorted the keys."""
+        return sorted(self.scores.items(), key=lambda pair: -pair[1])
+
+
 class Pick(Record):
     """One action, with valid parameters."""
 
@@ -143,8 +166,15 @@ class Selection(Pick):
     """The further valid calls of the same answer. Each can be given to `run_action`."""
     dropped_calls: list[str] = added([])
     """Why any other call of the answer is not among them."""
+    routing: Routing | None = added(None)
+    """Set if the option `router` is `embedding`."""
 
     _stored = skip_unknown_keys("opaque")
+
+    @property
+    def is_routed(self) -> bool:
+        """Whether the router decided, so that no model was asked."""
+        return self.routing is not None and self.routing.decided_by == "router"
 
     @property
     def is_reply(self) -> bool:

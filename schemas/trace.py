@@ -7,7 +7,7 @@ from pydantic import Field
 from turnstep.schemas.consent import Consent
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json, Record, added
-from turnstep.schemas.selection import Usage
+from turnstep.schemas.selection import Routing, Usage
 
 
 class Entered(Record):
@@ -27,7 +27,7 @@ class MoreCall(Record):
 
 
 class Selected(Record):
-    """The model was asked."""
+    """The model was asked, or the router decided in its place."""
 
     kind: Literal["selected"] = "selected"
     topic: str
@@ -49,6 +49,8 @@ class Selected(Record):
     passed_over: dict[str, str] = added({})
     more_calls: list[MoreCall] = added([])
     dropped_calls: list[str] = added([])
+    routing: Routing | None = added(None)
+    """Its scores are under the tools' names."""
 
 
 class Summarized(Record):

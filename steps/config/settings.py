@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     """For one process, repairs and retries included."""
     min_fit: float | None = Field(default=None, ge=0, le=1)
     """In the JSON API: how sure the model must be that its first call suits the opening message."""
+    embedding_model: str | None = None
+    """A name in `[models]`, a folder, or a Hugging Face repository. If it is set, a worker loads it as it starts."""
 
     task_queue: str = "turnstep"
     selection_task_queue: str | None = None

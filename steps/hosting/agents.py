@@ -74,6 +74,9 @@ class Agents:
         """Every agent's. Contracts are read on first use, since an MCP server's are known once it is connected."""
         return list(map(self._packed_one, self._bundles))
 
+    def packed_with_embeddings(self) -> list[str]:
+        return [self._packed_one(name) for name, bundle in self._bundles.items() if bundle.settings.uses_embeddings]
+
     def _packed_one(self, name: str) -> str:
         if name not in self._packed:
             self._packed[name] = with_contracts(self._bundles[name], self._contract).pack()

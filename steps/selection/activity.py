@@ -1,7 +1,7 @@
 """The activity `conversational_tool_selection`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,6 +28,8 @@ from turnstep.schemas.selection import (
 from turnstep.steps.cache.store import open_cache
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.drafts.writer import Drafting
+from turnstep.steps.embeddings.service import ActionTexts, Embeddings
+from turnstep.steps.embeddings.sources import NoEmbeddings, texts_of
 from turnstep.steps.hosting.health import heartbeating
 from turnstep.steps.models.model import Model, OnText
 from turnstep.steps.models.named import Models, NamedModel
@@ -38,6 +40,7 @@ from turnstep.steps.selection.offer import Offer, Registry, offer_for
 from turnstep.steps.selection.picks import picks
 from turnstep.steps.selection.prepare import Prepared, fit_prompt, prepare, validated
 from turnstep.steps.selection.repair import ask
+from turnstep.steps.selection.router import Router
 from turnstep.steps.telemetry.observers import observe_selection
 
 KEPT_ACTIONS_BYTES = 8 * limits.MIB
@@ -57,6 +60,8 @@ class Selector:
         self._registry = registry
         self._models = Models(settings, config or Config(), model)
         self._cache = SelectionCache(open_cache(settings, codec))
+        self._embeddings = Embeddings(settings, config or Config())
+        self._router = Router(self._embeddings, registry)
         self._drafting = Drafting(settings, codec)
         self._actions: LRUCache[str, list[CustomAction]] = LRUCache(KEPT_ACTIONS_BYTES, getsizeof=size_of)
 
@@ -70,7 +75,13 @@ class Selector:
         async with heartbeating():
             return await observe_selection(request, self._select(request))
 
+    async def embed_ahead(self, actions: Iterable[CustomAction]) -> None:
+        """Spare the first message the wait for the embedding model. A failure is logged, and stops nothing."""
+        with suppress(NoEmbeddings):
+            await self._embeddings.prepare(ActionTexts(list(map(texts_of, actions))))
+
     async def aclose(self) -> None:
+        await self._embeddings.aclose()
         await self._models.aclose()
         await self._cache.aclose()
         await self._drafting.aclose()
@@ -80,11 +91,18 @@ class Selector:
             prepared = prepare(request, self._models.default_name)
             ledger = request.ledger or Ledger.of(request.history)
             offer = offer_for(prepared.options, prepared.history, ledger, self._registry)
+        routed, routing = None, None
+        if prepared.options.router == "embedding":
+            routed, routing = await self._router.route(request.history, prepared.options, offer)
         with self._drafting.of(request) as draft:
-            ask_one = partial(self._ask, prepared, offer, draft.show if draft else None)
-            selection = await first_to_answer(self._models, prepared.model_name, ask_one)
+            if routed:
+                selection = Selection(**await picks(routed, offer), withheld=offer.withheld, shortlist=offer.shortlist)
+            else:
+                ask_one = partial(self._ask, prepared, offer, draft.show if draft else None)
+                selection = await first_to_answer(self._models, prepared.model_name, ask_one)
             if draft:
                 draft.finish(selection.text)
+        selection = selection.model_copy(update={"routing": routing})
         if (size := size_of(selection)) > limits.PAYLOAD_BYTES:
             raise InvalidSelection(
                 f"the selection takes {size:,} bytes, past the payload limit of {limits.PAYLOAD_BYTES:,}; "

@@ -29,6 +29,7 @@ async def observe_selection(request: SelectionRequest, selecting: Awaitable[Sele
         model: Labels = {signals.MODEL: selection.model_name}
         model |= {signals.ANSWERED_BY: selection.answered_by} if selection.answered_by else {}
         labels |= {**model, "turnstep.cached": selection.cached}
+        labels |= {"turnstep.decided_by": selection.routing.decided_by} if selection.routing else {}
         pick = {"turnstep.module.id": selection.module_id, "turnstep.action.id": selection.action_id}
         span.set_attributes({**labels, **pick, "turnstep.repairs": selection.repairs})
     if selection.passed_over:

@@ -18,7 +18,7 @@ def tokens_of(usage: Usage) -> int:
 
 def spent_on(request: SelectionRequest, selection: Selection) -> int:
     """A server that reports no usage must not lift the budget, so then it is an estimate."""
-    if selection.cached:
+    if selection.cached or selection.is_routed:
         return 0
     return tokens_of(selection.usage) or tokens_in([request, selection.parameters])
 

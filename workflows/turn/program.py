@@ -29,6 +29,7 @@ from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement
 from turnstep.schemas.value_types import schema_of
 
 ROUTER_INSTRUCTIONS = "Pick the topic that fits the user's latest message, given the conversation so far."
+_OPTIONS = set(ModelOptions.model_fields)
 _unpacking = threading.Lock()
 
 
@@ -86,7 +87,7 @@ class Program:
         contracts = bundle.contracts.values()
         self.untrusted = {contract.name for contract in contracts if contract.rules.untrusted}
         self.guarded = any(contract.rules.guarded for contract in contracts)
-        self.options = self.settings.model_dump(include=set(ModelOptions.model_fields))
+        self.options = self.settings.model_dump(include=_OPTIONS)
         router = [] if agent.start else [self._agent_router()]
         self.start = agent.start or router[0].name
         self.topics = _Topics(
@@ -102,6 +103,11 @@ class Program:
         """A target that nothing is bound to has an empty one, under its own name."""
         return self.bundle.contracts.get(action.target) or Contract(name=action.target)
 
+    def tools_to_embed(self) -> list[CustomAction]:
+        """Those of the topics that use embeddings."""
+        names = [name for name in self.topics if ModelOptions(**self._options(name)).uses_embeddings]
+        return [tool.definition for name in names for tool in self.topics[name].tools]
+
     def _agent_router(self) -> Topic:
         name = "agent_router"
         while name in self._declared:
@@ -111,7 +117,7 @@ class Program:
 
     def _options(self, topic: str) -> Json:
         overrides = self.settings.topics.get(topic)
-        return self.options | (overrides.model_dump(include=set(self.options), exclude_unset=True) if overrides else {})
+        return self.options | (overrides.model_dump(include=_OPTIONS, exclude_unset=True) if overrides else {})
 
     def _topic(self, topic: Topic) -> CompiledTopic:
         actions = {action.name: action for action in topic.actions}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from turnstep.schemas import limits
 from turnstep.schemas.agent import CancelCollect, SetVariables, UseAction
 from turnstep.schemas.frozen import Json, size_of
-from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, Options, Selection, SelectionRequest
+from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, Options, Routing, Selection, SelectionRequest
 from turnstep.schemas.trace import MoreCall, Selected
 from turnstep.schemas.window import window
 from turnstep.workflows.turn import budget, summary, variables
@@ -32,22 +32,27 @@ async def select(turn: Turn, topic: CompiledTopic, prompt: str) -> tuple[Selecti
     withheld = {tool.name: reason for tool in topic.tools if (reason := closed_gate(tool, scope))}
     tools = {tool.name: tool for tool in topic.tools if tool.name not in withheld}
 
+    unrouted = _why_not_routed(turn) if topic.options.get("router") == "embedding" else None
+    turn.counts["selections"] += 1
+
     turn.effects.emit(Doing(f"Choosing in {topic.name}"))
     began = turn.effects.now()
 
     def trace(selection: Selection | None, more_calls: list[MoreCall]) -> None:
         told, seconds = _told(topic, list(tools), withheld, selection), round(turn.effects.now() - began, 3)
+        told |= {"routing": Routing(reason=unrouted)} if unrouted else {}
         turn.effects.emit(
             Selected(topic=topic.name, instructions=instructions, seconds=seconds, more_calls=more_calls, **told)
         )
 
     try:
-        request = _request(turn, topic, instructions, tools)
+        request = _request(turn, topic, instructions, tools, may_route=not unrouted)
         selection = await turn.effects.select(request, f"{topic.name} · select", to_user=_speaks_to_user(turn, topic))
     except Exception as error:  # what the model was asked matters most when it gave no answer
         trace(None, [])
         budget.spend(turn, budget.spent_in_vain(request) if isinstance(error, NoValidAnswer) else 0)
         raise
+    turn.counts["max_model_calls"] -= selection.is_routed
     more_calls, reads = _further(turn, selection, tools)
     trace(selection, more_calls)
     if budget.is_set(turn.program.settings):
@@ -62,6 +67,13 @@ def is_read(turn: Turn, tool: CompiledTool) -> bool:
 
 def _speaks_to_user(turn: Turn, topic: CompiledTopic) -> bool:
     return not (topic.router or turn.counts["delegation depth"] or turn.program.settings.output_guard)
+
+
+def _why_not_routed(turn: Turn) -> str | None:
+    """What the step cannot tell from the history, in which a move out of the start topic leaves no event."""
+    if turn.counts["selections"]:
+        return "the message has already been acted on"
+    return "the agent is collecting values" if turn.memory.collecting else None
 
 
 def _further(turn: Turn, selection: Selection, tools: dict[str, CompiledTool]) -> tuple[list[MoreCall], list[Picked]]:
@@ -93,11 +105,14 @@ def closed_gate(tool: CompiledTool, scope: Scope) -> str | None:
     return None
 
 
-def _request(turn: Turn, topic: CompiledTopic, instructions: str, tools: dict[str, CompiledTool]) -> SelectionRequest:
+def _request(
+    turn: Turn, topic: CompiledTopic, instructions: str, tools: dict[str, CompiledTool], *, may_route: bool
+) -> SelectionRequest:
     events, tokens = topic.options["max_history_events"], topic.options.get("max_history_tokens")
     notes = summary.shown(turn.memory)
     room = limits.WINDOW_BYTES - sum(map(size_of, notes))
     configured: Json = topic.options | {"max_history_events": None, "max_history_tokens": None}
+    configured |= {} if may_route else {"router": None}
     # The instructions hold users' text by now, so they go in as a value and are never read as a template.
     return SelectionRequest(
         # Without all of this turn's events, the model would repeat an action that it has already called.
@@ -133,4 +148,10 @@ def _told(topic: CompiledTopic, sent: list[str], withheld: dict[str, str], selec
         "answered_by": selection.answered_by,
         "passed_over": selection.passed_over,
         "dropped_calls": selection.dropped_calls,
+        "routing": selection.routing and _by_tool(topic, selection.routing),
     }
+
+
+def _by_tool(topic: CompiledTopic, routing: Routing) -> Routing:
+    scores = {name.removeprefix(f"{topic.name}."): score for name, score in routing.scores.items()}
+    return routing.model_copy(update={"scores": scores})

@@ -61,19 +61,25 @@ function outcomeOf({ outcome, by, actor, at, cause, reason }) {
   return [`${sentence(outcome)}${who}, ${new Date(at).toLocaleString()}`, cause, `asked as ${reason}`].filter(Boolean).join(" · ");
 }
 
+function routingOf({ decided_by, scores, reason }) {
+  const best = Object.entries(scores).sort(([, one], [, other]) => other - one);
+  const verdict = decided_by === "router" ? "Decided" : `Left it to the model, as ${reason}`;
+  return [verdict, ...best.map(([tool, score]) => `${tool} ${score.toFixed(2)}`)].join(" · ");
+}
+
 const STEPS = {
   entered: ({ topic }) => step("entered", ["Topic ", el("code", topic)], []),
 
   selected(entry) {
     const { pick, offered, withheld, parameters, instructions } = entry;
-    const { answered_by, passed_over = {}, more_calls = [], dropped_calls = [] } = entry;
+    const { answered_by, passed_over = {}, more_calls = [], dropped_calls = [], routing } = entry;
     const title = pick === REPLY ? "Replied" : pick ? ["Picked ", el("code", pick)] : "Picked nothing";
     const chips = offered.map((tool) => el(tool === pick ? "li.picked" : "li", tool));
     const reasons = Object.entries(withheld).map(([tool, reason]) => el("li", el("s", tool), el("code", reason)));
     return step(
       "selected",
       title,
-      [entry.repairs && count(entry.repairs, "repair"), entry.cached && "cached", priceOf(entry.usage), duration(entry.seconds)],
+      [entry.repairs && count(entry.repairs, "repair"), routing?.decided_by === "router" && "by the router", entry.cached && "cached", priceOf(entry.usage), duration(entry.seconds)],
       el(
         "div.card",
         el(
@@ -84,6 +90,7 @@ const STEPS = {
         row("Offered", chips.length ? el("ul.chips", chips) : el("span", entry.left_out ? "Not known" : "No tools")),
         row("Left out", entry.left_out > 0 && el("span", `${count(entry.left_out, "tool")}, by the shortlist`)),
         row("Withheld", reasons.length > 0 && el("ul.withheld", reasons)),
+        routing && row("Router", el("span", routingOf(routing))),
         Object.entries(passed_over).map(([model, cause]) => row("Passed over", el("span", el("code", model), `: ${cause}`))),
         row("Model", answered_by && el("code", answered_by)),
         row("Parameters", pick !== REPLY && fields(parameters)),

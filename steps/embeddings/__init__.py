@@ -1,0 +1,1 @@
+"""Texts as vectors. Only `service` and `sources` can be imported without the extra `embeddings`."""
