@@ -87,6 +87,8 @@ class ModelSettings(Frozen):
     input_price: float | None = Field(default=None, ge=0, le=1e12)
     """For a million tokens, in any one currency."""
     output_price: float | None = Field(default=None, ge=0, le=1e12)
+    thinks: bool = False
+    """Its text begins with thinking that has only a closing tag, so none is shown before that tag."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -17,6 +17,8 @@ from turnstep.steps.models.api import (
     usage_in,
 )
 from turnstep.steps.models.attachments import chat_content
+from turnstep.steps.models.chat_stream import Chunks
+from turnstep.steps.models.content import is_call, is_spoken, parts_in, text_in
 from turnstep.steps.models.dialogue import NO_REPLY, dialogue
 from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolCall, ToolResult
 from turnstep.steps.models.plain_calls import calls_in_value
@@ -31,11 +33,15 @@ _OPAQUE_IN_CALL = ("extra_content",)
 # Finish reasons, with those of OpenRouter, DeepSeek, GLM and Mistral.
 _FAILED = ("error", "insufficient_system_resource", "network_error")
 _CUT_OFF = ("length", "model_length", "model_context_window_exceeded")
-_CALL_PARTS = ("tool_use", "tool_call", "function_call", "function")
 
 
 class Chat(StreamingModel):
-    path = PATH
+    path, assembly = PATH, Chunks
+    stream_fields = ({"stream": True, "stream_options": {"include_usage": True}}, {"stream": True})
+
+    @staticmethod
+    def written(body: Json) -> str:
+        return as_sent(body).text
 
     def body(self, request: ModelRequest) -> Json:
         return body_of(request)
@@ -73,7 +79,7 @@ def as_sent(body: Json) -> ModelResponse:
     choices = body["choices"]
     reason = choices[0].get("finish_reason")
     messages = [_message(choice) for choice in choices]
-    texts = [_text(message.get("content")) or message.get("refusal") or "" for message in messages]
+    texts = [text_in(message.get("content")) or message.get("refusal") or "" for message in messages]
     text = next(filter(str.strip, texts), texts[0])
     calls = [call for choice in choices for call in _calls(choice)]
     if reason in _FAILED or (reason == "model_context_window_exceeded" and not text and not calls):
@@ -93,17 +99,17 @@ def asides(body: Json) -> list[str]:
     """Every text of an answer in which a call may have been left."""
     found: list[Any] = []
     for index, message in enumerate(map(_message, body["choices"])):
-        found += [message.get("reasoning_content"), message.get("reasoning"), index and _text(message.get("content"))]
-        for part in [*_parts(message.get("content")), *_parts(message.get("reasoning_details"))]:
+        found += [message.get("reasoning_content"), message.get("reasoning"), index and text_in(message.get("content"))]
+        for part in [*parts_in(message.get("content")), *parts_in(message.get("reasoning_details"))]:
             thinking = part.get("thinking") or part.get("text")
-            found.append(None if _is_spoken(part) else _text(thinking))
+            found.append(None if is_spoken(part) else text_in(thinking))
     return [text for text in found if isinstance(text, str)]
 
 
 def with_opaque(response: ModelResponse, body: Json) -> ModelResponse:
     messages = [_message(choice) for choice in body["choices"]]
     message = next((each for each in messages if each.get("tool_calls")), messages[0])
-    call = next(iter(_parts(message.get("tool_calls"))), None)
+    call = next(iter(parts_in(message.get("tool_calls"))), None)
     opaque = {"message": _picked(message, _OPAQUE_IN_MESSAGE), "call": _picked(call, _OPAQUE_IN_CALL)}
     kept = {place: fields for place, fields in opaque.items() if fields and response.call}
     return response.model_copy(update={"opaque": kept})
@@ -123,9 +129,7 @@ def _calls(choice: Json) -> list[ToolCall]:
     calls = [tool_call(each.get("name"), each.get("arguments", each.get("parameters"))) for each in functions]
     if len(calls) > 1 and choice.get("finish_reason") in _CUT_OFF:
         calls[-1] = cut_call(functions[-1].get("name"), functions[-1].get("arguments"))
-    parts = [
-        part for part in _parts(message.get("content")) if part.get("type") in _CALL_PARTS or "functionCall" in part
-    ]
+    parts = [part for part in parts_in(message.get("content")) if is_call(part)]
     return calls + [call for call in calls_in_value(parts, marked=True) if call not in calls]
 
 
@@ -153,18 +157,3 @@ def _messages(request: ModelRequest) -> Iterator[Json]:
 
 def _picked(fields: Any, names: tuple[str, ...]) -> Json:
     return given(**{name: fields.get(name) for name in names}) if isinstance(fields, dict) else {}
-
-
-def _parts(content: Any) -> list[Json]:
-    return [part for part in (content if isinstance(content, list) else [content]) if isinstance(part, dict)]
-
-
-def _text(content: str | Json | list[Json] | None) -> str | None:
-    """Some servers give content in parts, with the model's thinking among them."""
-    if isinstance(content, list | dict):
-        return "".join(part.get("text") or part.get("refusal") or "" for part in _parts(content) if _is_spoken(part))
-    return content
-
-
-def _is_spoken(part: Json) -> bool:
-    return part.get("type") in ("text", "output_text", "refusal") and not part.get("thought")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from dataclasses import replace
 
 from turnstep.schemas.config import Api
 from turnstep.schemas.events import UserMessage
@@ -13,6 +14,7 @@ from turnstep.steps.models.model import Model, ModelError, ModelRequest, ModelRe
 from turnstep.steps.models.provider import Provider
 from turnstep.steps.models.reading import understood
 from turnstep.steps.models.responses import Responses
+from turnstep.steps.models.screen import Screen, Thinkers
 from turnstep.steps.models.small_model import SmallModel
 from turnstep.steps.models.transport import Transport
 from turnstep.steps.models.wrapper import Wrapper
@@ -33,7 +35,7 @@ class _Supervised(Wrapper):
 
     def __init__(self, model: Model, provider: Provider) -> None:
         super().__init__(model)
-        self._provider = provider
+        self._provider, self._thinkers = provider, Thinkers(provider.thinks)
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
         attached = any(each.attachments for each in request.history if isinstance(each, UserMessage))
@@ -43,7 +45,7 @@ class _Supervised(Wrapper):
         with model_call({signals.PROVIDER: self.api}, chat.body_of(request)) as record:
             try:
                 async with asyncio.timeout(self._provider.timeout):
-                    return record(understood(_storable(await self.model.respond(request)), request), {})
+                    return record(await self._screened(request), {})
             except ModelError:
                 raise
             except TimeoutError:
@@ -52,6 +54,12 @@ class _Supervised(Wrapper):
                 logger.exception("%s failed", self.api)
                 message = f"it raised {type(error).__name__}; the worker's log has the traceback"
             raise ModelError("unavailable", self._provider.reworded(message)) from None
+
+    async def _screened(self, request: ModelRequest) -> ModelResponse:
+        with Screen(request, self._thinkers) as screen:
+            response = _storable(await self.model.respond(replace(request, on_text=request.on_text and screen.show)))
+            self._thinkers.note(request.model_name, response.text)
+            return screen.kept_for(understood(response, request))
 
 
 def _storable(response: ModelResponse) -> ModelResponse:

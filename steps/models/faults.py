@@ -34,6 +34,8 @@ class Fault(Enum):
     WANTS_REASONING_CONTENT = auto()
     REFUSES_TOOL_CHOICE = auto()
     REFUSES_ENCRYPTED_REASONING = auto()
+    REFUSES_STREAM_OPTIONS = auto()
+    REFUSES_STREAMING = auto()
 
 
 _KINDS: dict[Fault, ErrorKind] = {
@@ -60,6 +62,10 @@ class Rule:
     """A pattern for the line `attachments=… code=… type=… param=… message`."""
     fault: Fault
     advice: str = ""
+
+    @property
+    def is_for_streams(self) -> bool:
+        return self.fault in (Fault.REFUSES_STREAM_OPTIONS, Fault.REFUSES_STREAMING)
 
 
 ANY = range(1000)
@@ -99,6 +105,13 @@ RULES = (
     Rule(BAD_REQUEST, "param=include |encrypted content is not supported", Fault.REFUSES_ENCRYPTED_REASONING),
     Rule(BAD_REQUEST, "encrypted.content|reasoning_content|thought.?signature", Fault.STALE_OPAQUE),
     Rule(BAD_REQUEST, r"provided without its required|\bphase\b", Fault.STALE_OPAQUE),
+    Rule((*BAD_REQUEST, 500), "stream_options|include_usage", Fault.REFUSES_STREAM_OPTIONS),
+    Rule((*BAD_REQUEST, 403, 404, 501), r"(\b|_)stream|responsestream", Fault.REFUSES_STREAMING),
+    Rule(
+        (200, 500),
+        rf"\bstream.{{0,40}}{_UNSUPPORTED}|({_UNSUPPORTED}|cannot use).{{0,40}}\bstream|param=stream ",
+        Fault.REFUSES_STREAMING,
+    ),
     Rule(
         (*BAD_REQUEST, 404),
         "enable-auto-tool-choice|does not support tools|endpoints found that support tool use",
@@ -124,6 +137,8 @@ RULES = (
     Rule((401, 403), "", Fault.REJECTED, "Check OPENAI_API_KEY."),
     Rule(range(300, 400), "", Fault.REJECTED, "It redirects, so set OPENAI_BASE_URL to where it leads."),
     Rule((404,), "", Fault.REJECTED, "Check the model's name, OPENAI_BASE_URL and TURNSTEP_API."),
+    # Only the same request without a stream can tell whether the stream was the cause.
+    Rule((*BAD_REQUEST, 405, 406, 415, 501), "", Fault.REFUSES_STREAMING),
     Rule((200, 408, 409, *range(500, 600)), "", Fault.PASSING),
     Rule(ANY, "", Fault.REJECTED),
 )
@@ -131,7 +146,9 @@ RULES = (
 MESSAGE_CHARACTERS = 1000
 
 
-def diagnose(status: int, headers: Mapping[str, str], body: Any, *, attachments: bool = False) -> ProviderError:
+def diagnose(
+    status: int, headers: Mapping[str, str], body: Any, *, attachments: bool = False, streamed: bool = False
+) -> ProviderError:
     """What a response that holds no answer means. `body` is its JSON, or else its text."""
     error = _error_in(body)
     message = error.get("message") or error.get("detail") or body
@@ -145,11 +162,12 @@ def diagnose(status: int, headers: Mapping[str, str], body: Any, *, attachments:
     fields = {"attachments": attachments, "code": code, "type": error.get("type"), "param": error.get("param")}
     line = "".join(f"{name}={str(value)[:100]} " for name, value in fields.items()) + message[:MESSAGE_CHARACTERS]
     meant = 200 if 200 <= meant < 300 else meant
-    rule = next(rule for rule in RULES if meant in rule.statuses and re.search(rule.says, line, re.I | re.S))
+    rules = (rule for rule in RULES if streamed or not rule.is_for_streams)
+    rule = next(rule for rule in rules if meant in rule.statuses and re.search(rule.says, line, re.I | re.S))
     match rule.fault, headers.get("x-should-retry"):
         case Fault.PASSING, "false":
             fault = Fault.REJECTED
-        case Fault.REJECTED, "true" if not rule.says:
+        case Fault.REJECTED | Fault.REFUSES_STREAMING, "true" if not rule.says:
             fault = Fault.PASSING
         case _:
             fault = rule.fault

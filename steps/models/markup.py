@@ -14,14 +14,14 @@ from turnstep.steps.models.model import ToolCall
 from turnstep.steps.models.plain_calls import MOST_CALLS, calls_in_value, python_calls, values_at
 from turnstep.steps.models.thinking import outside_code
 
-_BAR = "[|｜‖]{1,2}"  # noqa: RUF001
+BAR = "[|｜‖]{1,2}"  # noqa: RUF001
 _NAME, _GAP = r"([\w.-]{1,100})", r"\s{0,40}"
-_PREFIX = rf"(?:{_BAR}DSML{_BAR} ?|\w{{1,20}}:)?"
+_PREFIX = rf"(?:{BAR}DSML{BAR} ?|\w{{1,20}}:)?"
 _HEADS = (
     rf"<function={_NAME}>?",  # Qwen's XML, Llama
     rf"<{_PREFIX}(?:invoke|function) name=[\"']?{_NAME}[\"']?>",  # DeepSeek from V3.2, MiniMax, Claude
     rf"\[TOOL_CALLS\]{_GAP}{_NAME}(?:\[CALL_ID\]\w{{1,40}})?(?:\[ARGS\])?",  # Mistral
-    rf"<{_BAR}tool.call.begin{_BAR}>{_GAP}(?:function<{_BAR}tool.sep{_BAR}>)?{_NAME}(?::\d{{1,9}})?",  # DeepSeek, Kimi
+    rf"<{BAR}tool.call.begin{BAR}>{_GAP}(?:function<{BAR}tool.sep{BAR}>)?{_NAME}(?::\d{{1,9}})?",  # DeepSeek, Kimi
     # Harmony, also on a server that drops its special tokens.
     rf"(?:<\|channel\|>\w{{1,20}}|assistant(?:commentary|analysis)?|commentary|\A) ?to=(?=functions\.){_NAME}",
     rf"<tool_call>{_GAP}{_NAME}(?={_GAP}(?:<arg_key>|</tool_call>|\{{))",  # GLM
@@ -31,17 +31,17 @@ _OPENINGS = (
     # In the middle of a sentence, a tag that no call follows is only being spoken of.
     rf"^<{_TAG}|<{_TAG}(?={_GAP}(?:[{{\[<_]|\Z|[\w.]{{1,100}}\())",
     r"\[TOOL_CALLS\]|\bfunctools(?=\[\{)|<\|tool_call>",
-    rf"<{_BAR}(?:tool.calls?(?:.section)?(?:.begin|.start)?|python_tag|python_start|START_ACTION){_BAR}>",
+    rf"<{BAR}(?:tool.calls?(?:.section)?(?:.begin|.start)?|python_tag|python_start|START_ACTION){BAR}>",
 )
-_MARK = re.compile("|".join((*_HEADS, *_OPENINGS)), re.I | re.M)
-_REMAINS = re.compile(rf"</{_TAG}{_GAP}\Z|</?{_BAR}DSML{_BAR}|<\|call\|>|</arg_value>", re.I)
-_BEFORE_JSON = re.compile(rf"(?:\s|```|json|code|commentary|<{_BAR}[\w▁]{{1,40}}{_BAR}>){{0,60}}(?=[{{\[])")
+MARK = re.compile("|".join((*_HEADS, *_OPENINGS)), re.I | re.M)
+REMAINS = re.compile(rf"</{_TAG}{_GAP}\Z|</?{BAR}DSML{BAR}|<\|call\|>|</arg_value>", re.I)
+_BEFORE_JSON = re.compile(rf"(?:\s|```|json|code|commentary|<{BAR}[\w▁]{{1,40}}{BAR}>){{0,60}}(?=[{{\[])")
 _PARAMETER = re.compile(
     rf"{_GAP}(?:<{_PREFIX}parameter(?:=| name=)[\"']?([^<>\"']{{1,200}})[\"']?(?: string=\"\w{{4,5}}\")?>"
     rf"|<arg_key>([^<]{{1,200}})</arg_key>{_GAP}<arg_value>)"
 )
 _PARAMETER_END = re.compile(rf"</{_PREFIX}(?:parameter|arg_value)>")
-_CALL_END = re.compile(rf"{_GAP}(?:</{_PREFIX}(?:function|invoke|tool_call)>|<{_BAR}tool.call.end{_BAR}>)")
+_CALL_END = re.compile(rf"{_GAP}(?:</{_PREFIX}(?:function|invoke|tool_call)>|<{BAR}tool.call.end{BAR}>)")
 _PYTHON = re.compile(r"[^<]{0,20000}")
 
 UNREADABLE = ToolCall(name="", arguments="")
@@ -51,8 +51,8 @@ def marked_calls(text: str, schemas: Mapping[str, Schema]) -> list[ToolCall]:
     """One that cannot be read has text for its arguments. Markup that is quoted as code is no call."""
     calls, at, visible = list[ToolCall](), 0, outside_code(text)
     for _ in range(3 * MOST_CALLS):
-        if not (mark := _MARK.search(visible, at)):
-            return calls or [UNREADABLE] * bool(at or _REMAINS.search(visible))
+        if not (mark := MARK.search(visible, at)):
+            return calls or [UNREADABLE] * bool(at or REMAINS.search(visible))
         name = mark[mark.lastindex] if mark.lastindex else None
         found, at = _named(name, text, mark.end(), schemas) if name else _unnamed(text, mark.end())
         calls += found

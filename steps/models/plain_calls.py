@@ -16,7 +16,8 @@ _NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
 _WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "tool_uses")
 _IDLE_KEYS = {"type", "id", "index", "call_id", "tool_call_id", "role", "content", "thought"}
-_BEGUN = re.compile(
+KEYS = (*_NAME_KEYS, *_ARGUMENT_KEYS, *_WRAPPER_KEYS, *sorted(_IDLE_KEYS))
+BEGUN = re.compile(
     rf'"(?:{"|".join(_NAME_KEYS)})"\s{{0,9}}:\s{{0,9}}"([\w.-]{{1,100}})"\s{{0,9}},\s{{0,40}}"(?:{"|".join(_ARGUMENT_KEYS)})"'
 )
 _START = re.compile(r'\{\s{0,40}"|\[\s{0,40}\{')
@@ -29,13 +30,13 @@ def plain_calls(text: str, tools: Container[str]) -> list[ToolCall]:
     python = text.strip().removeprefix("```tool_code").removesuffix("```")
     if (calls := python_calls(python)) and any(call.name in tools for call in calls):
         return calls
-    at, first = 0, _skipped(text, 0)
+    at, first = 0, skipped(text, 0)
     for _ in range(MOST_CALLS):
         if not (start := _START.search(text, at)):
             break
         values, at = values_at(text, start.start())
         calls = calls_in_value(values)
-        if text.startswith(("{", "["), at) and (begun := _BEGUN.search(text, at, at + 300)):
+        if text.startswith(("{", "["), at) and (begun := BEGUN.search(text, at, at + 300)):
             calls, at = [*calls, ToolCall(name=begun[1], arguments=text[begun.end() :].lstrip(": "))], len(text)
         if any(call.name in tools for call in calls) and (start.start() == first or at == len(text)):
             return calls
@@ -45,14 +46,14 @@ def plain_calls(text: str, tools: Container[str]) -> list[ToolCall]:
 
 def values_at(text: str, at: int) -> tuple[list[Any], int]:
     """The JSON objects and lists that follow one another from here, fenced or not, and where they end."""
-    values, at = list[Any](), _skipped(text, at)
+    values, at = list[Any](), skipped(text, at)
     while text.startswith(("{", "["), at):
         try:
             end = _DECODER.raw_decode(text, at)[1]
         except (ValueError, RecursionError):
             break
         values.append(parsed(text[at:end]))
-        at = _skipped(text, end)
+        at = skipped(text, end)
     return values, at
 
 
@@ -96,6 +97,6 @@ def _python_call(node: ast.expr) -> ToolCall:
     raise ValueError("not a call")
 
 
-def _skipped(text: str, at: int) -> int:
+def skipped(text: str, at: int) -> int:
     gap = _BETWEEN.match(text, at)
     return gap.end() if gap else at

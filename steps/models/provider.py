@@ -33,6 +33,7 @@ class Provider:
     """Nothing that the environment holds for the default provider may go to it."""
     hurried: bool = False
     """Another model waits behind it, so a quick failure is better than a late success."""
+    thinks: bool = False
 
     @classmethod
     def default(cls, settings: Settings) -> Self:
@@ -64,6 +65,7 @@ class Provider:
             table=place.key,
             has_own_address=bool(table.base_url),
             hurried=hurried,
+            thinks=table.thinks,
         )
 
     def amended(self, body: Json) -> Json:

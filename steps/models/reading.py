@@ -30,15 +30,19 @@ def understood(response: ModelResponse, request: ModelRequest, asides: Sequence[
     return response.model_copy(update={"text": "", "call": written[0], "more_calls": written[1:], "cut_off": cut_off})
 
 
+def callable_names(request: ModelRequest) -> set[str]:
+    """A model may copy a past call whose tool is no longer on offer."""
+    past = (each.name for each in request.history if isinstance(each, ToolResult))
+    return {*(tool.name for tool in request.tools), *past}
+
+
 def _calls_in(text: str, request: ModelRequest) -> list[ToolCall]:
     schemas = {tool.name: tool._schema for tool in request.tools}
-    # A model may copy a past call whose tool is no longer on offer.
-    names = {*schemas, *(each.name for each in request.history if isinstance(each, ToolResult))}
-    marked = marked_calls(_unfenced(text), schemas)
-    return marked if marked and marked[0] != UNREADABLE else plain_calls(text, names) or marked
+    marked = marked_calls(unfenced(text), schemas)
+    return marked if marked and marked[0] != UNREADABLE else plain_calls(text, callable_names(request)) or marked
 
 
-def _unfenced(text: str) -> str:
+def unfenced(text: str) -> str:
     """Markup that is all of an answer is a call, even in a fence."""
     match text.strip().split("```"):
         case ["", code, ""] if (markup := code.partition("\n")[2].strip()).startswith(("<", "[TOOL_CALLS]")):

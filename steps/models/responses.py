@@ -12,11 +12,16 @@ from turnstep.steps.models.dialogue import dialogue
 from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolCall, ToolResult
 from turnstep.steps.models.plain_calls import calls_in_value
 from turnstep.steps.models.reading import understood
+from turnstep.steps.models.responses_stream import Events, is_spoken
 from turnstep.steps.models.streaming import StreamingModel
 
 
 class Responses(StreamingModel):
-    path = "/responses"
+    path, assembly = "/responses", Events
+
+    @staticmethod
+    def written(body: Json) -> str:
+        return "\n\n".join(map(_text, filter(is_spoken, body["output"])))
 
     def body(self, request: ModelRequest) -> Json:
         options = request.options
@@ -43,8 +48,7 @@ def read(request: ModelRequest, body: Json) -> ModelResponse:
         raise ValueError("the response did not finish")
     output = body["output"]
     items = [item for item in output if item["type"] == "function_call"]
-    # A model may think aloud in "commentary" messages before its final one.
-    spoken = [item for item in output if item["type"] == "message" and item.get("phase") != "commentary"]
+    spoken = list(filter(is_spoken, output))
     reason = (body.get("incomplete_details") or {}).get("reason")
     incomplete = bool(reason) or body.get("status") == "incomplete"
     capped = incomplete and reason in (None, "max_output_tokens", "max_tokens")
@@ -52,7 +56,7 @@ def read(request: ModelRequest, body: Json) -> ModelResponse:
     parts = [part for item in spoken for part in _parts(item) if part.get("type") in ("tool_use", "function_call")]
     calls += calls_in_value(parts, marked=True)
     response = ModelResponse(
-        text="\n\n".join(map(_text, spoken)),
+        text=Responses.written(body),
         call=calls[0] if calls else None,
         more_calls=calls[1:],
         cut_off=capped and not (calls and isinstance(calls[0].arguments, dict)),

@@ -13,9 +13,9 @@ _CLOSING = (
     # The second is gpt-oss on a server that drops special tokens.
     rf"|{_HARMONY}final(?: ?<\|constrain\|>\w{{1,20}})?<\|message\|>|assistantfinal"
 )
-_TAG = re.compile(f"(?P<opening>{_OPENING})|{_CLOSING}", re.I)
+TAG = re.compile(f"(?P<opening>{_OPENING})|{_CLOSING}", re.I)
 _END = re.compile(rf"{_CLOSING}|<\|end\|>", re.I)
-_AROUND_A_REPLY = re.compile(
+AROUND_A_REPLY = re.compile(
     r"\A<(?:answer|response)>|</(?:answer|response)>\Z|<\|(?:return|end|(?:START|END)_RESPONSE|(?:begin|end)_of_solution)\|>"
 )
 _INLINE_CODE = re.compile(r"`[^`\n]+`")
@@ -26,7 +26,7 @@ def parted(text: str, *, cut_off: bool) -> tuple[str, str]:
     said, thought = list[str](), list[str]()
     at, visible = 0, outside_code(text)
     last_end = max((each.start() for each in _END.finditer(visible)), default=-1)
-    while tag := _TAG.search(visible, at):
+    while tag := TAG.search(visible, at):
         before = text[at : tag.start()]
         if not tag["opening"]:  # The chat template wrote the opening tag.
             thought += [*said, before]
@@ -44,7 +44,18 @@ def parted(text: str, *, cut_off: bool) -> tuple[str, str]:
             break
     if not thought:
         return text, ""
-    return _AROUND_A_REPLY.sub("", "".join([*said, text[at:]]).strip()).strip(), "\n".join(thought)
+    return AROUND_A_REPLY.sub("", "".join([*said, text[at:]]).strip()).strip(), "\n".join(thought)
+
+
+def begins_unopened(text: str) -> bool:
+    """Whether it begins with thinking that has only its closing tag."""
+    tag = TAG.search(outside_code(text))
+    return bool(tag and not tag["opening"])
+
+
+def has_ended(text: str) -> bool:
+    """Whether some thinking in it has come to its closing tag."""
+    return any(not tag["opening"] for tag in TAG.finditer(outside_code(text)))
 
 
 def outside_code(text: str) -> str:

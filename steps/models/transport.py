@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import aclosing, suppress
 from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
@@ -27,6 +28,7 @@ from turnstep.steps.models.api import Reader, parsed, text_of
 from turnstep.steps.models.faults import MESSAGE_CHARACTERS, QUIRKS, Fault, ProviderError, diagnose, usual_quirks
 from turnstep.steps.models.model import ModelResponse
 from turnstep.steps.models.provider import OPENAI_URL, Provider
+from turnstep.steps.models.stream import BREAKS, Stream
 from turnstep.steps.telemetry import signals
 from turnstep.steps.telemetry.observers import model_call
 from turnstep.steps.telemetry.signals import Labels
@@ -55,7 +57,7 @@ class Transport:
         }
         self._quirks: LRUCache[str, frozenset[Fault]] = LRUCache(256)
 
-    async def send(self, path: str, body: Json, read: Reader) -> ModelResponse:
+    async def send(self, path: str, body: Json, read: Reader, stream: Stream | None = None) -> ModelResponse:
         """The answer to `body`, put the way that its model has been found to want it."""
         if not (self.provider.key or self.provider.has_own_address) and self.provider.url == OPENAI_URL:
             raise ProviderError(Fault.REJECTED, "no provider is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL.")
@@ -65,7 +67,7 @@ class Transport:
             body = QUIRKS[quirk](body)
         while True:
             try:
-                response = await self._with_retries(path, body, read)
+                response = await self._with_retries(path, body, read, stream)
             except ProviderError as error:
                 if error.fault not in QUIRKS or (adapted := QUIRKS[error.fault](body)) == body:
                     raise
@@ -112,31 +114,44 @@ class Transport:
             raise self._rejected(fault)
         return headers
 
-    async def _with_retries(self, path: str, body: Json, read: Reader) -> ModelResponse:
+    async def _with_retries(self, path: str, body: Json, read: Reader, stream: Stream | None) -> ModelResponse:
         stop = stop_after_attempt(TRIES) | (
             stop_before_delay(HURRIED_RETRY_SECONDS) if self.provider.hurried else stop_never
         )
         # A positive list: tenacity would otherwise retry a cancellation too.
         retrying = AsyncRetrying(retry=retry_if_exception(_passes_quickly), stop=stop, wait=_wait, reraise=True)
-        return await retrying(self._observed_call, path, body, read)
+        # The last try is not streamed, since something on the way may break every stream.
+        streams = iter([stream] * (TRIES - 1))
+        return await retrying(self._observed_call, path, body, read, streams)
 
-    async def _observed_call(self, path: str, body: Json, read: Reader) -> ModelResponse:
+    async def _observed_call(
+        self, path: str, body: Json, read: Reader, streams: Iterator[Stream | None]
+    ) -> ModelResponse:
+        stream = next(streams, None)
         await self.provider.rate.wait()
         with model_call(self._labels, body) as record:
-            return await self._call(path, body, lambda answered: record(read(answered), answered))
+            try:
+                return await self._call(path, body, lambda answered: record(read(answered), answered), stream)
+            except ProviderError:
+                if stream:
+                    stream.on_text("")
+                raise
 
-    async def _call(self, path: str, sent: Json, read: Reader) -> ModelResponse:
+    async def _call(self, path: str, sent: Json, read: Reader, stream: Stream | None) -> ModelResponse:
         """One call of the model."""
-        response = await self._post(path, prompt := text_of(sent))
+        prompt = text_of(sent)
+        response = await self._post(path, text_of(sent | stream.fields) if stream else prompt, stream)
         body = parsed(response.text)
         if response.is_success and isinstance(body, dict):
             with suppress(LookupError, TypeError, AttributeError, ValueError):
                 return read(body).model_copy(update={"prompt": prompt})
         said = response.text if body is None else body
-        error = diagnose(response.status_code, response.headers, said, attachments=attachments.are_in(sent))
+        error = diagnose(
+            response.status_code, response.headers, said, attachments=attachments.are_in(sent), streamed=bool(stream)
+        )
         raise ProviderError(error.fault, self._redacted(str(error)), error.retry_after, error.status)
 
-    async def _post(self, path: str, prompt: str) -> httpx2.Response:
+    async def _post(self, path: str, content: str, stream: Stream | None = None) -> httpx2.Response:
         # On a redirect the client takes out `Authorization`, but not a key in any other header.
         options: openai.RequestOptions = {"headers": self._headers, "follow_redirects": not self.provider.table}
         client = self._client
@@ -144,7 +159,15 @@ class Transport:
             # The client's own time-out is per read, which a server that drips bytes never meets.
             async with asyncio.timeout(self.provider.timeout):
                 with screened_logs():
-                    return await client.post(path, cast_to=httpx2.Response, content=prompt.encode(), options=options)
+                    response = await client.post(
+                        path, cast_to=httpx2.Response, content=content.encode(), options=options, stream=bool(stream)
+                    )
+                    async with aclosing(response):
+                        # A server may ignore `stream`.
+                        if stream and "text/event-stream" in response.headers.get("content-type", "").lower():
+                            return await stream.unstreamed(response)
+                        await response.aread()
+                        return response
         except openai.APIStatusError as error:
             if error.status_code == 407:
                 raise self._connection_error(httpx2.ProxyError("407 Proxy Authentication Required")) from None
@@ -152,7 +175,7 @@ class Transport:
         except TimeoutError:
             message = f"no answer within {self.provider.timeout:g} s (TURNSTEP_MODEL_TIMEOUT_SECONDS)"
             raise ProviderError(Fault.SLOW, self._redacted(message)) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+        except (openai.APIConnectionError, *BREAKS) as error:
             raise self._connection_error(error.__cause__ or error) from None
 
     def _connection_error(self, cause: BaseException) -> ProviderError:

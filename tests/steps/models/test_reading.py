@@ -76,6 +76,17 @@ THINKING = [
     "<|channel|>analysis<|message|>40.<|end|><|start|>assistant<|channel|>final<|message|>It is 55.<|return|>",
     "It is 55.\n<think>Floor 40",
 ]
+LATER = [{"message": {"content": "One moment."}}, {"message": {"tool_calls": [tool_call("hold", DAYS)]}}]
+CALLS_IN_PARTS = [
+    completion(content="", reasoning_content=f"Hm. {HERMES}"),
+    completion("tool_calls", content="One moment.", reasoning=f"I will call it: {JSON}"),
+    completion(content=[{"type": "thinking", "thinking": [{"type": "text", "text": HERMES}]}]),
+    completion(content=[{"type": "tool_use", "id": "a", "name": "hold", "input": {"days": 2}}]),
+    completion(tool_calls=[{"name": "functions.hold<|channel|>commentary", "arguments": DAYS}]),
+    completion(content='<think>Hm.</think>{"action": "hold", "parameters": {"days": 2}}'),
+    completion(content=HERMES),
+    raw(200, {"choices": LATER}),
+]
 
 
 @pytest.fixture
@@ -111,18 +122,8 @@ async def test_thinking_is_no_part_of_a_reply(any_api):
 
 @pytest.mark.parametrize("api", ["chat", "json"])
 async def test_a_call_is_found_in_any_part_of_an_answer(api):
-    later = [{"message": {"content": "One moment."}}, {"message": {"tool_calls": [tool_call("hold", DAYS)]}}]
     async with stepping(api) as step:
-        for answer in (
-            completion(content="", reasoning_content=f"Hm. {HERMES}"),
-            completion("tool_calls", content="One moment.", reasoning=f"I will call it: {JSON}"),
-            completion(content=[{"type": "thinking", "thinking": [{"type": "text", "text": HERMES}]}]),
-            completion(content=[{"type": "tool_use", "id": "a", "name": "hold", "input": {"days": 2}}]),
-            completion(tool_calls=[{"name": "functions.hold<|channel|>commentary", "arguments": DAYS}]),
-            completion(content='<think>Hm.</think>{"action": "hold", "parameters": {"days": 2}}'),
-            completion(content=HERMES),
-            raw(200, {"choices": later}),
-        ):
+        for answer in CALLS_IN_PARTS:
             assert picked(await step(answer, cache_variants=0)) == HELD, answer
 
 
