@@ -51,6 +51,11 @@ install: .venv/all-$(FILES)
 	@.venv-peers/bin/python -m pip install -qq --requirement $<
 	@touch $@
 
+.venv-node/ready:
+	@echo "Installing AG-UI's own client into .venv-node" >&2
+	@npm install --silent --prefix .venv-node --no-package-lock --ignore-scripts --no-audit --no-fund @ag-ui/client@1.0.5
+	@touch $@
+
 .venv-released/ready:
 	@echo "Installing the first release into .venv-released" >&2
 	@$(PYTHON) -m venv .venv-released

@@ -35,16 +35,22 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs TURNSTEP_SERVE_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds that a request may wait for its turn.")] = 120,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="SITE", help="A site whose pages may call as visitors. Repeatable.")
+    ] = None,
+    visitor_messages: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="Messages a minute that each replica takes from a visitor.")
+    ] = 20,
 ) -> None:
     """Serve conversations over HTTP, with a chat page that shows why each turn went as it did."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ["ag_ui", "fastapi", "jwt", "uvicorn"])):
         typer.echo('error: this command needs the extra "serve"; install turnstep[serve]', err=True)
         raise typer.Exit(1)
 
     from turnstep.app.running import run
     from turnstep.app.server.launch import launch
 
-    run(launch(file, agent, simulate, host, port, timeout))
+    run(launch(file, agent, simulate, host, port, timeout, allow_origin or [], visitor_messages))
 
 
 def chat(

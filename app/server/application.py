@@ -2,38 +2,41 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
-from fastapi.responses import FileResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from turnstep.app.server import problems, routes
+from turnstep.app.server.ag_ui import route as ag_ui_route
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.guard import PROBES, Guard
+from turnstep.app.server.visitors import routes as visitor_routes
+from turnstep.app.server.visitors import views
+from turnstep.app.server.visitors.limits import MESSAGES_PER_MINUTE, Limits
+from turnstep.app.server.visitors.tokens import VisitorTokens
 
 PAGE = Path(__file__).with_name("page")
 GRACE_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Visitors:
+    """On what terms customers' browsers may call."""
+
+    origins: frozenset[str] = frozenset()
+    messages_per_minute: int = MESSAGES_PER_MINUTE
+
+
 def application(gateway: Gateway) -> FastAPI:
-    app = FastAPI(
-        title="turnstep",
-        version="1",
-        summary="Conversations with agents.",
-        docs_url=None,  # both viewers load their scripts from another site
-        redoc_url=None,
-        redirect_slashes=False,
-        max_body_size=problems.BODY_BYTES,
-        generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], problems.handle),
-        # Spans continue the caller's trace. Logs are off, since they can quote a request.
-        telemetry={"logs": False, "operation_spans": False, "exclude": lambda scope: scope["path"] in PROBES},
-    )
-    app.state.gateway = gateway
+    """All that the server's own token reaches, and what needs no token."""
+    app = _api(gateway, "Conversations with agents.", problems.handle)
     app.include_router(routes.api)
     app.include_router(routes.probes)
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"))
@@ -41,11 +44,27 @@ def application(gateway: Gateway) -> FastAPI:
     return app
 
 
+def visitors_application(gateway: Gateway, visitors: Visitors) -> FastAPI:
+    app = _api(gateway, "What a visitor's token reaches.", _tell_visitor)
+    app.state.limits = Limits(visitors.messages_per_minute)
+    app.include_router(visitor_routes.api)
+    return app
+
+
+def guarded(gateway: Gateway, token: str | None, visitors: Visitors) -> Guard:
+    for_staff, for_visitors = application(gateway), visitors_application(gateway, visitors)
+    for_staff.state.visitor_tokens = tokens = VisitorTokens(token, gateway.task_queue)
+    for_staff.add_route("/openapi-visitor.json", lambda _: JSONResponse(for_visitors.openapi()))
+    return Guard(for_staff, for_visitors, token, tokens, visitors.origins)
+
+
 @asynccontextmanager
-async def serving(gateway: Gateway, listener: socket.socket, token: str | None = None) -> AsyncIterator[None]:
+async def serving(
+    gateway: Gateway, listener: socket.socket, token: str | None = None, visitors: Visitors | None = None
+) -> AsyncIterator[None]:
     """On leaving, streams end, and requests that still wait are told to try again."""
     config = uvicorn.Config(
-        Guard(application(gateway), token),
+        guarded(gateway, token, visitors or Visitors()),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -61,6 +80,29 @@ async def serving(gateway: Gateway, listener: socket.socket, token: str | None =
         gateway.stopping.set()
         server.should_exit = True
         await running
+
+
+def _api(gateway: Gateway, summary: str, on_error: Callable[[Request, Any], Coroutine[Any, Any, Response]]) -> FastAPI:
+    app = FastAPI(
+        title="turnstep",
+        version="1",
+        summary=summary,
+        docs_url=None,  # both viewers load their scripts from another site
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=problems.BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys([*problems.EXPECTED, Exception], on_error),
+        # Spans continue the caller's trace. Logs are off, since they can quote a request.
+        telemetry={"logs": False, "operation_spans": False, "exclude": lambda scope: scope["path"] in PROBES},
+    )
+    app.state.gateway = gateway
+    app.include_router(ag_ui_route.api)
+    return app
+
+
+async def _tell_visitor(_: Request, error: Exception) -> Response:
+    return problems.response_to(views.refusal(error))
 
 
 class _Server(uvicorn.Server):

@@ -1,5 +1,6 @@
 """What the API takes and gives, beside the conversation's own data."""
 
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
@@ -10,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import ConversationState
 from turnstep.schemas.events import Attachments
+
+LONGEST_TOKEN_SECONDS = 24 * 3600
 
 
 def _shallow(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -28,21 +31,22 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def key_header(longest: int) -> Any:
+    return Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=longest,
+        pattern=r"^[ -~]+$",
+        description="The message's id. Sending it again takes no second turn, and gives the first one's result.",
+    )
+
+
 Id = Annotated[
     str,
     Path(min_length=1, max_length=limits.MESSAGE_ID_BYTES, pattern=r"^[^\x00-\x1f\x7f]+$"),
     BeforeValidator(partial(unquote, errors="strict")),
 ]
-Key = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=limits.MESSAGE_ID_BYTES,
-        pattern=r"^[ -~]+$",
-        description="The message's id. Sending it again takes no second turn, and gives the first one's result.",
-    ),
-]
+Key = Annotated[str | None, key_header(limits.MESSAGE_ID_BYTES)]
 Variables = Annotated[dict[str, JsonValue], AfterValidator(_shallow)]
 
 
@@ -66,15 +70,13 @@ class Reply(Body):
     text: Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS), AfterValidator(_not_blank)]
 
 
-class Message(Body):
+class Said(Body):
     """What the user says."""
 
     text: str = Field(max_length=limits.MESSAGE_CHARACTERS)
     """It may be blank only if there is an attachment."""
     attachments: Attachments = []
     """Images and files, which the model's provider fetches."""
-    start: Start = Start()
-    """Used only if this message is the one that starts the conversation."""
     answers: str | None = Field(default=None, max_length=limits.MESSAGE_ID_BYTES)
     """The id of the confirmation that the user had before them, or "" if there was none. It can answer no other."""
 
@@ -83,6 +85,13 @@ class Message(Body):
         if not self.attachments:
             _not_blank(self.text)
         return self
+
+
+class Message(Said):
+    """What the user says, as the host passes it on."""
+
+    start: Start = Start()
+    """Used only if this message is the one that starts the conversation."""
 
 
 class Verdict(Body):
@@ -103,6 +112,19 @@ class Accepted(Body):
     """A message whose turn has not finished."""
 
     message_id: str
+
+
+class Lifetime(Body):
+    """How long a visitor's token is good for."""
+
+    seconds: int = Field(default=3600, ge=1, le=LONGEST_TOKEN_SECONDS)
+
+
+class VisitorToken(Body):
+    """What a customer's browser sends as its bearer token."""
+
+    token: str
+    expires_at: datetime
 
 
 class Agents(Body):

@@ -1,14 +1,18 @@
-"""What a request must pass before any route sees it, and the headers that every response carries."""
+"""What a request must pass before any route sees it, whose routes those are, and the headers of every response."""
 
 import hmac
-from ipaddress import ip_address
+from collections.abc import Collection
+from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
 from anyio import BrokenResourceError
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from turnstep.app.server.origins import is_cross_origin, is_loopback, preflight, readable_by
 from turnstep.app.server.problems import BODY_BYTES, TOO_LARGE, Refused, response_to
+from turnstep.app.server.visitors.tokens import Visitor, VisitorTokens, is_meant_as_visitors
 
 API = "/v1"
 PROBES = ("/healthz", "/readyz")
@@ -24,46 +28,66 @@ RESPONSE_HEADERS = {
 }
 
 
+@dataclass
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    """Visitors have an application of their own, so no route of the staff's is theirs unless it is added there."""
+
+    for_staff: ASGIApp
+    for_visitors: ASGIApp
+    token: str | None
+    visitor_tokens: VisitorTokens
+    origins: Collection[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Routes match the path while it is still escaped, so that an id may hold a slash.
+        path, headers = quote(scope["raw_path"], safe="/%"), Headers(scope=scope)
+        invited = path.startswith(API) and headers.get("origin") in self.origins
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(RESPONSE_HEADERS)
+                shared = readable_by(headers["origin"]) if invited else {}
+                MutableHeaders(scope=message).update(RESPONSE_HEADERS | shared)
             await send(message)
 
-        # Routes match the path while it is still escaped, so that an id may hold a slash.
-        path = quote(scope["raw_path"], safe="/%")
+        app: ASGIApp
+        visitor = None
         try:
-            self._admit(path, Headers(scope=scope))
+            if invited and scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
+                app = Response(status_code=204, headers=preflight(headers))
+            else:
+                visitor = await self._admit(path, headers, invited)
+                app = self.for_visitors if visitor else self.for_staff
         except Refused as refusal:
-            await response_to(refusal)(scope, receive, send_with_headers)
-            return
+            app = response_to(refusal)
         try:
-            await self._app({**scope, "path": path}, receive, send_with_headers)
+            await app({**scope, "path": path, "user": visitor}, receive, send_with_headers)
         except* BrokenResourceError:  # how FastAPI ends a stream whose reader hung up with events still unread
             pass
 
-    def _admit(self, path: str, headers: Headers) -> None:
+    async def _admit(self, path: str, headers: Headers, invited: bool) -> Visitor | None:
         # Another site can point its own name at 127.0.0.1, which makes its pages this server's origin.
-        if not self._token and path not in PROBES and not is_loopback(_name_in(headers.get("host", ""))):
+        if not self.token and path not in PROBES and not is_loopback(_name_in(headers.get("host", ""))):
             raise Refused("forbidden", "use localhost as the host, or set TURNSTEP_SERVE_TOKEN to allow other names")
-        if path.startswith(API):
-            if _is_cross_origin(headers):
-                raise Refused("forbidden", "another site's page may not call this API; call it from that site's server")
-            if self._token and not _bears(headers, self._token):
-                raise Refused("unauthorized", "send the server's token, as Authorization: Bearer TOKEN")
+        visitor = await self._caller(headers, invited) if path.startswith(API) else None
         if int(headers.get("content-length", 0)) > BODY_BYTES:
             raise Refused("too_large", TOO_LARGE)
+        return visitor
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+    async def _caller(self, headers: Headers, invited: bool) -> Visitor | None:
+        """The visitor, or None for staff."""
+        foreign, given = is_cross_origin(headers), _bearer(headers)
+        if foreign and not invited:
+            raise Refused("forbidden", "another site's page may call this API only if --allow-origin names that site")
+        is_staff = bool(self.token and hmac.compare_digest(given.encode("latin-1"), self.token.encode()))
+        if not is_staff and is_meant_as_visitors(given):
+            return await self.visitor_tokens.read(given)
+        if foreign and is_staff:
+            raise Refused("forbidden", "the server's token must not be in a site's page; give it a visitor's token")
+        if foreign:
+            raise Refused("unauthorized", "send a visitor's token, as Authorization: Bearer TOKEN")
+        if self.token and not is_staff:
+            raise Refused("unauthorized", "send the server's token, as Authorization: Bearer TOKEN")
+        return None
 
 
 def _name_in(host: str) -> str:
@@ -73,13 +97,6 @@ def _name_in(host: str) -> str:
         return ""
 
 
-def _is_cross_origin(headers: Headers) -> bool:
-    """Browsers send Sec-Fetch-Site to secure and loopback addresses only. Other clients send neither header."""
-    if site := headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
-    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
-
-
-def _bears(headers: Headers, token: str) -> bool:
+def _bearer(headers: Headers) -> str:
     scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
+    return given.strip() if scheme.lower() == "bearer" else ""

@@ -5,6 +5,7 @@ import hashlib
 import os
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from turnstep.app import samples
 from turnstep.app.connection import config_for, connected, hosting, report_unbound
 from turnstep.app.local.stack import has_temporal_address
 from turnstep.app.running import CommandError
-from turnstep.app.server.application import serving
+from turnstep.app.server.application import Visitors, serving
 from turnstep.app.server.bodies import Agents
 from turnstep.app.server.gateway import Gateway
-from turnstep.app.server.guard import is_loopback
+from turnstep.app.server.origins import is_loopback, origin_of
+from turnstep.app.server.visitors.limits import MESSAGES_PER_MINUTE
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
@@ -26,7 +28,17 @@ from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.worker import TurnstepPlugin, read_agent
 
 
-async def launch(file: Path | None, agent: str | None, simulate: bool, host: str, port: int, timeout: float) -> None:
+async def launch(
+    file: Path | None,
+    agent: str | None,
+    simulate: bool,
+    host: str,
+    port: int,
+    timeout: float,
+    origins: Sequence[str] = (),
+    visitor_messages: int = MESSAGES_PER_MINUTE,
+) -> None:
+    visitors = Visitors(frozenset(map(_origin, origins)), visitor_messages)
     token = os.environ.get("TURNSTEP_SERVE_TOKEN", "").strip() or None
     if not token and not is_loopback(host):
         raise CommandError(f'--host "{host}" can be reached from other machines; set TURNSTEP_SERVE_TOKEN to a secret')
@@ -43,7 +55,7 @@ async def launch(file: Path | None, agent: str | None, simulate: bool, host: str
     with _listen(host, port) as listener, suppress(asyncio.CancelledError):
         async with (
             hosting(plugin, queue) if plugin else connected() as connection,
-            serving(Gateway(connection, queue, agents, timeout), listener, token),
+            serving(Gateway(connection, queue, agents, timeout), listener, token, visitors),
         ):
             if plugin:
                 report_unbound(plugin, agents.names, simulate=simulate)
@@ -80,6 +92,13 @@ def _configured() -> tuple[Config, list[Agent]]:
 
 def _agents(names: list[str], default: str | None) -> Agents:
     return Agents(names=names, default=default or (names[0] if len(names) == 1 else None))
+
+
+def _origin(typed: str) -> str:
+    try:
+        return origin_of(typed)
+    except ValueError as error:
+        raise CommandError(f'--allow-origin "{typed}" {error}') from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

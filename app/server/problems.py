@@ -23,6 +23,7 @@ Kind = Literal[
     "ended",
     "too_large",
     "invalid",
+    "rate_limited",
     "internal",
     "no_worker",
     "unavailable",
@@ -38,6 +39,7 @@ STATUS: dict[Kind, int] = {
     "ended": 410,
     "too_large": 413,
     "invalid": 422,
+    "rate_limited": 429,
     "internal": 500,
     "no_worker": 503,
     "unavailable": 503,
@@ -56,11 +58,11 @@ class Problem(BaseModel):
 
 
 class Refused(Exception):
-    """A request that the server itself turns down."""
+    """A request that the server itself turns down. Only a `public` message is shown to a visitor."""
 
-    def __init__(self, kind: Kind, message: str) -> None:
+    def __init__(self, kind: Kind, message: str, *, public: bool = False, retry_after: int | None = None) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.public, self.retry_after = kind, public, retry_after
 
 
 EXPECTED = (Refused, ConversationError, RPCError, WorkflowQueryFailedError, RequestValidationError, HTTPException)
@@ -96,6 +98,8 @@ def response_to(error: Exception, headers: Mapping[str, str] | None = None) -> R
     problem = problem_of(error)
     status = STATUS[problem.kind]
     advice = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(status, {})
+    if isinstance(error, Refused) and error.retry_after:
+        advice = {"Retry-After": str(error.retry_after)}
     # A message can quote a lone surrogate from the request, which only an escape can carry.
     return Response(json.dumps(problem.model_dump()), status, {**advice, **(headers or {})}, "application/json")
 

@@ -1,17 +1,32 @@
 """The API's routes. Each docstring is the route's description in the OpenAPI document."""
 
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from turnstep.app.server import following
-from turnstep.app.server.bodies import Accepted, Agents, Conversation, Id, Key, Message, Reply, Start, Values, Verdict
+from turnstep.app.server import following, idempotency
+from turnstep.app.server.bodies import (
+    Accepted,
+    Agents,
+    Conversation,
+    Id,
+    Key,
+    Lifetime,
+    Message,
+    Reply,
+    Start,
+    Values,
+    Verdict,
+    VisitorToken,
+)
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.guard import API
 from turnstep.app.server.problems import Problem, Refused
+from turnstep.app.server.visitors.tokens import VisitorTokens
 from turnstep.schemas.conversation import Transcript, TurnResult
 from turnstep.workflows import ConversationClient
 
@@ -50,6 +65,11 @@ async def _message(message_id: Id, conversation: Existing, gateway: Through) -> 
 
 
 Sent = Annotated[TurnResult | Accepted, Depends(_message)]
+Wait = Annotated[bool, Query(description="If false, answer as soon as the message is accepted.")]
+After = Annotated[int | None, Query(ge=0, description="Begin with the turns numbered above this.")]
+LastEventId = Annotated[int | None, Header(ge=0, description="Takes the place of `after`.")]
+Last = Annotated[int, Query(ge=1, le=TURNS_PER_PAGE)]
+Before = Annotated[int | None, Query(ge=1)]
 WithText = Annotated[bool, Query(description="Add `text` and `withdraw` events, for replies as they are written.")]
 
 
@@ -100,24 +120,19 @@ async def send_message(
     message: Message,
     gateway: Through,
     key: Key = None,
-    wait: Annotated[bool, Query(description="If false, answer as soon as the message is accepted.")] = True,
+    wait: Wait = True,
 ) -> TurnResult | Response:
     """Send the user's message and get its turn. The first message starts the conversation."""
     conversation, _ = await gateway.find_or_start(conversation_id, message.start)
-    text, attachments, answers = message.text, message.attachments, message.answers
-    if not wait:
-        pending = await gateway.change(
-            conversation.submit(text, attachments=attachments, message_id=key, answers=answers)
-        )
-        return _unfinished(Accepted(message_id=pending.message_id))
-    turn = await gateway.change(conversation.send(text, attachments=attachments, message_id=key, answers=answers))
-    return _unless_reused(turn, (turn.message, turn.attachments) == (text, attachments))
+    if wait:
+        return await idempotency.send(gateway, conversation, message, key)
+    return unfinished(Accepted(message_id=await idempotency.submit(gateway, conversation, message, key)))
 
 
 @api.get(CONVERSATION + "/messages/{message_id}", response_model=TurnResult, responses=UNFINISHED)
 async def read_message(sent: Sent) -> TurnResult | Response:
     """A message's turn, if it has finished."""
-    return _unfinished(sent) if isinstance(sent, Accepted) else sent
+    return unfinished(sent) if isinstance(sent, Accepted) else sent
 
 
 @api.get(CONVERSATION + "/messages/{message_id}/events", response_class=EventSourceResponse)
@@ -133,8 +148,8 @@ async def follow_message(
 async def follow_conversation(
     conversation: Existing,
     gateway: Through,
-    after: Annotated[int | None, Query(ge=0, description="Begin with the turns numbered above this.")] = None,
-    last_event_id: Annotated[int | None, Header(ge=0, description="Takes the place of `after`.")] = None,
+    after: After = None,
+    last_event_id: LastEventId = None,
     text: WithText = False,
 ) -> AsyncIterator[ServerSentEvent]:
     """`state`, `progress` and `turn` events, until the conversation ends or there is a `problem`."""
@@ -145,10 +160,7 @@ async def follow_conversation(
 
 @api.get(CONVERSATION + "/turns")
 async def read_transcript(
-    conversation: Existing,
-    gateway: Through,
-    last: Annotated[int, Query(ge=1, le=TURNS_PER_PAGE)] = 50,
-    before: Annotated[int | None, Query(ge=1)] = None,
+    conversation: Existing, gateway: Through, last: Last = 50, before: Before = None
 ) -> Transcript:
     """The `last` finished turns that are numbered below `before`, oldest first, with their traces."""
     return await gateway.read(conversation.transcript(last=last, before=before), needs_worker=False)
@@ -173,11 +185,29 @@ async def confirm(confirmation_id: Id, verdict: Verdict, conversation: Existing,
     return await gateway.change(conversation.confirm(confirmation_id, approved=verdict.approved, actor=verdict.actor))
 
 
+@api.post(CONVERSATION + "/visitor-token")
+async def issue_visitor_token(
+    conversation_id: Id, gateway: Through, request: Request, lifetime: Lifetime | None = None
+) -> VisitorToken:
+    """A token for the customer's own browser. /openapi-visitor.json describes all that it reaches."""
+    try:
+        await gateway.find_or_start(conversation_id, Start())
+    except Refused as refusal:
+        if refusal.kind not in ("conflict", "invalid"):
+            raise
+        message = f'there is no conversation "{conversation_id}", and a visitor could not start it; PUT it first'
+        raise Refused("not_found", message) from None
+    tokens: VisitorTokens = request.app.state.visitor_tokens
+    token, visitor = await tokens.issue(conversation_id, (lifetime or Lifetime()).seconds)
+    return VisitorToken(token=token, expires_at=datetime.fromtimestamp(visitor.expires_at, UTC))
+
+
 @api.post(CONVERSATION + "/replies")
 async def reply_as_person(reply: Reply, conversation: Existing, gateway: Through, key: Key = None) -> TurnResult:
     """Answer an escalated conversation."""
     turn = await gateway.change(conversation.reply_as_person(reply.text, message_id=key))
-    return _unless_reused(turn, turn.by_person and turn.reply == reply.text)
+    idempotency.refuse_unless(turn.by_person and turn.reply == reply.text)
+    return turn
 
 
 @api.patch(CONVERSATION)
@@ -204,14 +234,5 @@ async def end(conversation: Existing, gateway: Through) -> None:
     await gateway.read(conversation.end())
 
 
-def _unfinished(accepted: Accepted) -> Response:
+def unfinished(accepted: Accepted) -> Response:
     return Response(accepted.model_dump_json(), 202, media_type="application/json")
-
-
-def _unless_reused(turn: TurnResult, same: bool) -> TurnResult:
-    if not same:
-        raise Refused(
-            "conflict",
-            f"turn {turn.number} has this Idempotency-Key and another text or other attachments; use a new key",
-        )
-    return turn

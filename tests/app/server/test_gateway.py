@@ -6,8 +6,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 
 from tests.app.server.serving import api_only, events, problem, served
 from turnstep.app.server import gateway
-from turnstep.app.server.application import application
-from turnstep.app.server.guard import Guard
+from turnstep.app.server.application import Visitors, guarded
 from turnstep.testing import delayed, say
 
 HI = {"json": {"text": "hi"}, "headers": {"Idempotency-Key": "k1"}}
@@ -60,7 +59,7 @@ async def test_a_follower_that_hangs_up_with_events_unread_is_no_error(site, pat
         return {"type": "http.disconnect"}
 
     scope = {"type": "http", "method": "GET", "raw_path": f"{path}/events".encode(), "query_string": b"after=0"}
-    await Guard(application(site.gateway), None)(scope | {"headers": [(b"host", b"localhost")]}, receive, send)
+    await guarded(site.gateway, None, Visitors())(scope | {"headers": [(b"host", b"localhost")]}, receive, send)
     assert stalled.is_set()
 
 

@@ -4,7 +4,7 @@ import pytest
 from temporalio.client import Client
 
 from tests.app.server.serving import api_only, problem
-from turnstep.app.server.guard import is_loopback
+from turnstep.app.server.origins import is_loopback
 from turnstep.app.server.problems import BODY_BYTES
 
 
