@@ -1,24 +1,20 @@
 """A chat for people: each selection and action is shown as it happens."""
 
-import asyncio
 import sys
-from collections.abc import Sequence
+import uuid
 
 from rich.console import Console
-from rich.text import Text
 
 from turnstep.app.chat.attaching import attachments_after
 from turnstep.app.chat.lines import piped_lines, typed_ahead, typed_lines
-from turnstep.app.trace_view import entry_line, plain
+from turnstep.app.chat.turn_view import TurnView, reply_line
+from turnstep.app.trace_view import plain
 from turnstep.schemas.consent import Confirmation
-from turnstep.schemas.conversation import ConversationState, TurnResult
+from turnstep.schemas.conversation import ConversationState
 from turnstep.schemas.events import Attachment
-from turnstep.schemas.trace import TraceEntry
 from turnstep.workflows import ConversationClient, ConversationError
-from turnstep.workflows.conversation.client import PendingTurn
 
 PROMPT = "you › "  # noqa: RUF001
-POLL_SECONDS = 0.3
 _AS_STAFF = {"/approve": True, "/decline": False}
 _NOTICES = {
     "escalated": "The conversation is with a person now. Messages are recorded, and no model answers them.",
@@ -50,11 +46,13 @@ async def chat_on_terminal(conversation: ConversationClient, state: Conversation
                 continue
             if asked and asked.approver == "staff" and line.strip() in _AS_STAFF:
                 turn = await conversation.confirm(asked.id, approved=_AS_STAFF[line.strip()], actor="turnstep chat")
-                _show_trace(console, turn.trace)
+                TurnView(console).show(turn.trace)
             else:
-                pending = await conversation.submit(line, attachments=waiting, answers=asked.id if asked else "")
-                waiting = []
-                turn = await _follow(console, conversation, pending)
+                key = str(uuid.uuid4())
+                events = conversation.stream(
+                    line, message_id=key, attachments=waiting, answers=asked.id if asked else ""
+                )
+                turn, waiting = await TurnView(console).follow(conversation, key, events), []
         except ConversationError as error:
             if error.kind == "ended":
                 raise
@@ -78,37 +76,6 @@ def _shown(console: Console, question: Confirmation | None) -> Confirmation | No
     return None if typed_ahead() else question
 
 
-async def _follow(console: Console, conversation: ConversationClient, pending: PendingTurn) -> TurnResult:
-    shown = 0
-
-    def show(trace: Sequence[TraceEntry]) -> None:
-        nonlocal shown
-        _show_trace(console, trace[shown:])
-        shown = max(shown, len(trace))
-
-    async def watch(message_id: str) -> None:
-        with console.status("") as status:
-            while True:
-                if (progress := await conversation.progress()) and progress.message_id == message_id:
-                    show(progress.trace)
-                    status.update(plain(progress.doing, "dim"))
-                await asyncio.sleep(POLL_SECONDS)
-
-    watching = asyncio.create_task(watch(pending.message_id))
-    try:
-        turn = await pending.result()
-    finally:
-        watching.cancel()
-        await asyncio.gather(watching, return_exceptions=True)  # progress is a courtesy, and may fail alone
-    show(turn.trace)
-    return turn
-
-
-def _show_trace(console: Console, trace: Sequence[TraceEntry]) -> None:
-    for line in filter(None, map(entry_line, trace)):
-        console.print(line)
-
-
 def _show_attachments(console: Console, attachments: list[Attachment]) -> None:
     for attachment in attachments:
         console.print(plain(f"  attached {attachment.url} ({attachment.media_type})", "dim"))
@@ -116,4 +83,4 @@ def _show_attachments(console: Console, attachments: list[Attachment]) -> None:
 
 def _show_replies(console: Console, replies: list[str]) -> None:
     for reply in replies:
-        console.print(Text.assemble(("agent › ", "bold green"), plain(reply)))  # noqa: RUF001
+        console.print(reply_line(reply))

@@ -22,7 +22,8 @@ export function drawChat(conversation, chosen, on) {
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
-function* items({ state, turns, expired, running, outbox, ended }, on) {
+function* items({ state, turns, expired, running, drafts, outbox, ended }, on) {
+  const written = [...drafts].map(([id, text]) => [`draft ${id}`, text.length, () => draft(text)]);
   if (expired) yield ["expired", expired, () => divider(`${count(expired, "earlier turn")} passed Temporal’s retention`)];
   else if (state.welcome && (turns[0]?.number ?? 1) === 1) yield ["welcome", "", () => bubble("agent", state.welcome)];
 
@@ -32,6 +33,7 @@ function* items({ state, turns, expired, running, outbox, ended }, on) {
     if (status === "escalated" && byAgent(turn)) yield [name, "back", () => divider("Handed back to the agent")];
     yield [name, "said", () => opening(turn)];
     if (turn === running) {
+      yield* written.splice(0);
       yield [name, `doing ${turn.doing}`, () => working(turn, on)];
       status = "open";
       continue;
@@ -44,7 +46,11 @@ function* items({ state, turns, expired, running, outbox, ended }, on) {
     status = turn.status;
   }
   if (status === "escalated" && state.status === "open") yield ["back", "", () => divider("Handed back to the agent")];
-  for (const message of outbox) yield [message.id, message.fault, () => unanswered(message, ended, on)];
+  for (const message of outbox) {
+    yield [message.id, message.fault, () => unanswered(message, ended, on)];
+    if (!message.fault) yield* written.splice(0); // Words can come before the news that their turn has begun.
+  }
+  yield* written;
   if (ended) yield ["ended", "", () => divider("The conversation has ended")];
 }
 
@@ -56,6 +62,14 @@ const divider = (text) => el("p.divider", text);
 function bubble(speaker, text, attachments) {
   const name = el(speaker === "person" ? "span.speaker" : "span.unseen", sentence(speaker));
   return el(`div.message.${speaker}`, name, text && el("p.bubble", { dir: "auto" }, text), attachmentList(attachments));
+}
+
+/** A screen reader would start again at every word. It reads the reply when that comes. */
+function draft(text) {
+  const element = bubble("agent", text);
+  element.classList.add("draft");
+  element.ariaHidden = true;
+  return element;
 }
 
 function opening(turn) {

@@ -9,6 +9,8 @@ export class Conversation {
   turns = [];
   expired = 0;
   running = null;
+  /** The replies that are being written, by their drafts' ids. */
+  drafts = new Map();
   /** What was typed here and has no turn yet: `{id, text, attachments, byPerson, answers, fault}`. */
   outbox = [];
   /** Why the stream is down, if it is. */
@@ -54,8 +56,9 @@ export class Conversation {
     const { signal } = (this.#stream = new AbortController());
     while (!signal.aborted) {
       try {
-        const after = this.turns.at(-1)?.number ?? 0;
-        for await (const [name, data] of events(`${this.#path}/events?after=${after}`, signal)) this.#take(name, data);
+        const path = `${this.#path}/events?text=true&after=${this.turns.at(-1)?.number ?? 0}`;
+        this.drafts.clear(); // A new stream gives each draft from its start.
+        for await (const [name, data] of events(path, signal)) this.#take(name, data);
       } catch (problem) {
         if (signal.aborted) return;
         this.outage = problem.message;
@@ -111,7 +114,10 @@ export class Conversation {
     if (name === "problem") throw new Problem(data);
     if (name === "state") this.state = data;
     if (name === "progress") this.running = data;
+    if (name === "text") this.drafts.set(data.draft, (this.drafts.get(data.draft) ?? "") + data.delta);
+    if (name === "withdraw") this.drafts.delete(data.draft);
     if (name === "turn") this.turns.push(data);
+    if (name === "turn") this.drafts.clear();
     if (name === "turn" || this.ended) this.running = null;
     this.outbox = this.outbox.filter((message) => message.id !== data.message_id);
     if (this.ended) for (const message of this.outbox) message.fault = "the conversation has ended";
