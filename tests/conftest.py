@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 from temporalio.testing import WorkflowEnvironment
 
+from tests.valkey import Valkey
 from turnstep.app.local.programs import program
 from turnstep.workflows.conversation import display
 
@@ -51,6 +52,14 @@ async def temporal():
         dev_server_extra_args=[word for setting in QUICK_SERVER for word in ("--dynamic-config-value", setting)],
     ) as server:
         yield server.client.service_client.config.target_host
+
+
+@pytest.fixture
+def valkey(tmp_path_factory):
+    server = Valkey(tmp_path_factory.mktemp("kv"))
+    server.start()
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -146,7 +146,8 @@ class Feed:
         gateway, conversation = self._gateway, self._conversation
         while True:
             try:
-                await asyncio.wait_for(self._stale.wait(), QUIET_SECONDS)
+                async with asyncio.timeout(QUIET_SECONDS):
+                    await self._stale.wait()
             except TimeoutError:
                 if await gateway.ping():
                     continue

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +57,8 @@ class Cluster:
         self.folder = folder
         self.processes: list[Process] = []
         self.workers: list[Process] = []
-        self._temporal_port, self._valkey_port = _free_ports()
+        self._temporal_port, self._valkey_port, self._metrics_port, self._server_port = _free_ports(4)
+        self.metrics_url = f"http://{HOST}:{self._metrics_port}/metrics"
         # None of the caller's settings are passed on, so nothing can reach a real provider or collector.
         self._environment = {
             "PATH": os.environ["PATH"],
@@ -76,7 +77,7 @@ class Cluster:
                 *(program("temporal"), "server", "start-dev", "--headless", f"--db-filename={DATABASE}"),
                 # A commit then outlives the process, which is all that dies here, without waiting for the disk.
                 *("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"),
-                *(f"--ip={HOST}", f"--port={self._temporal_port}"),
+                *(f"--ip={HOST}", f"--port={self._temporal_port}", f"--metrics-port={self._metrics_port}"),
                 *(f"--dynamic-config-value={setting}" for setting in DYNAMIC_CONFIG),
             ],
         )
@@ -95,6 +96,14 @@ class Cluster:
 
     def start_worker(self) -> None:
         self.workers.append(self._start("worker", [sys.executable, "-m", "turnstep.worker"]))
+
+    async def start_server(self) -> str:
+        """Return its address."""
+        command = [Path(sys.executable).with_name("turnstep"), "serve", f"--port={self._server_port}"]
+        self.server = self._start("server", command)
+        async with asyncio.timeout(START_SECONDS):
+            await until(lambda: b"Chat at" in self.server.log.read_bytes())
+        return f"http://{HOST}:{self._server_port}"
 
     def stop(self, worker: Process, number: signal.Signals) -> None:
         worker.send(number)
@@ -152,6 +161,6 @@ async def open_cluster(folder: Path, environment: Mapping[str, str], workers: in
             process.popen.wait()
 
 
-def _free_ports() -> tuple[int, int]:
-    with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
-        return first.getsockname()[1], second.getsockname()[1]
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]

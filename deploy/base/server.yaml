@@ -33,6 +33,7 @@ spec:
         - name: server
           image: turnstep
           command: [turnstep, serve, --host, 0.0.0.0, --port, "8000"]
+          env: []  # for components to add to
           envFrom:
             - configMapRef: {name: turnstep-settings}
             - secretRef: {name: turnstep-temporal, optional: true}

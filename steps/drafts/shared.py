@@ -85,7 +85,7 @@ class Publisher:
 
 
 class Subscriber:
-    """Posts on this process's board what others publish. It holds one connection, and only while someone reads."""
+    """Posts on this process's board what others publish. It lives until its last reader leaves."""
 
     def __init__(self, url: str, codec: PayloadCodec | None) -> None:
         self._url, self._codec = url, codec
@@ -118,7 +118,8 @@ class Subscriber:
                 self._listening.cancel()
 
     async def _stay_connected(self) -> None:
-        while True:
+        # The Redis client can swallow a cancellation, so each loop also ends by itself.
+        while not self.is_idle:
             try:
                 async with (
                     Redis.from_url(self._url, socket_connect_timeout=CONNECT_SECONDS) as node,
@@ -135,7 +136,7 @@ class Subscriber:
 
     async def _keep_subscriptions(self, pubsub: PubSub) -> None:
         subscribed = set[bytes]()
-        while True:
+        while not self.is_idle:
             self._changed.clear()
             wanted = set(self._channels)
             if new := wanted - subscribed:
@@ -147,7 +148,7 @@ class Subscriber:
 
     async def _listen(self, pubsub: PubSub, valkey: Valkey) -> None:
         pinged = False
-        while True:
+        while not self.is_idle:
             if not (message := await pubsub.get_message(timeout=QUIET_SECONDS)):
                 if pinged:
                     raise TimeoutError

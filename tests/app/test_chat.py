@@ -13,7 +13,7 @@ import pytest
 
 from tests import forks
 from turnstep.steps import ActionContext, ActionFailed
-from turnstep.testing import ScriptedModel, call, raw, say
+from turnstep.testing import ScriptedModel, call, cut, raw, say, slowly
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
 SCRIPT = """\
@@ -186,6 +186,14 @@ async def test_a_yes_that_is_typed_ahead_at_a_terminal_approves_nothing(model, t
         os.close(keyboard)
         os.close(terminal)
         await chat.wait()
+
+
+def test_a_terminal_shows_the_draft_and_a_pipe_only_the_reply(turnstep, model):
+    screens = []
+    for terminal in ({"TTY_COMPATIBLE": "1", "TERM": "xterm"}, {}):
+        model.script(call("orders"), slowly(cut(say("A false start, and more."), after=20), 0.6), say("Shipped."))
+        screens.append(turnstep("chat", SHOP / "shop.agent", lines="Where is it?\n", **terminal).stdout)
+    assert [("A fa" in screen, "Shipped." in screen) for screen in screens] == [(True, True), (False, True)]
 
 
 def test_attachments_go_with_the_next_message_only(turnstep, model):

@@ -1,10 +1,11 @@
-# One cache for all workers. List it after the KEDA component, whose workers it patches too.
+# One cache for all workers, and the way from them to the server for drafts.
+# List it after the KEDA component, whose workers it patches too.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - valkey.yaml
 patches:
-  - target: {kind: Deployment, name: turnstep-worker.*}
+  - target: {kind: Deployment, name: turnstep-(worker.*|server)}
     patch: |
       - op: add
         path: /spec/template/spec/containers/0/env/-

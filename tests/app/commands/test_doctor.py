@@ -15,7 +15,6 @@ from temporalio.client import Client
 from tests import forks
 from tests.hosting import hosting
 from tests.steps.actions.kinds import plain_server
-from tests.steps.cache.test_shared import valkey  # noqa: F401 - a fixture
 from turnstep.schemas import Agent, Topic
 from turnstep.testing import ScriptedModel, call, delayed, raw, say
 
@@ -73,7 +72,7 @@ def doctor(tmp_path):
     return run
 
 
-async def test_a_sound_deployment_passes_and_each_model_is_tried_as_it_is_used(doctor, temporal, queue, valkey):  # noqa: F811
+async def test_a_sound_deployment_passes_and_each_model_is_tried_as_it_is_used(doctor, temporal, queue, valkey):
     with ScriptedModel(able) as default, ScriptedModel(able) as named:
         config = f"""agents = "desk.agent"
             [agent.desk]
@@ -97,7 +96,7 @@ async def test_a_sound_deployment_passes_and_each_model_is_tried_as_it_is_used(d
     assert valkey.client.keys() == []
 
 
-def test_each_fault_names_its_setting_and_hides_no_other(doctor, temporal, valkey):  # noqa: F811
+def test_each_fault_names_its_setting_and_hides_no_other(doctor, temporal, valkey):
     refusal = raw(401, {"error": {"message": f"\x1b[2Jbad key {SECRET}"}})
     with (
         ScriptedModel(able) as sound,

@@ -11,7 +11,7 @@ from playwright.async_api import async_playwright, expect
 from tests.app.server.serving import UI_URL, api_only, pay, served
 from turnstep.schemas import Config, PythonBinding
 from turnstep.schemas.conversation import TurnResult
-from turnstep.testing import call, raw, say
+from turnstep.testing import call, cut, raw, say, slowly
 
 BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
 CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
@@ -76,6 +76,15 @@ async def tab_to(page, target, key="Tab"):
         if await target.evaluate("element => element === document.activeElement"):
             return
     pytest.fail(f"{key} never reaches {target}")
+
+
+async def test_a_reply_grows_as_text_and_a_withdrawn_draft_disappears(site, page):
+    site.model.script(slowly(cut(say("A false start, and more of it."), after=25), 1), slowly(say(HTML), 1))
+    await write(page, "Hi")
+    await expect(bubbles(page, ".draft")).to_contain_text("A fa")
+    await expect(bubbles(page, ".draft")).to_contain_text("<img")
+    await expect(bubbles(page, ":not(.draft)")).to_have_text(["Hello.", "Hi", HTML])
+    await expect(page.locator(".draft, #turns img")).to_have_count(0)
 
 
 async def test_html_from_the_user_the_model_or_an_action_stays_text(site, page):

@@ -1,19 +1,14 @@
 import asyncio
 import itertools
 import signal
-import subprocess
-import time
-from contextlib import suppress
 
 import pytest
-import redis
-from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
-from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 from tests.steps.stepping import TRACKED, request, stepping
-from turnstep.app.local.programs import program
+from tests.valkey import Reversing, cluster_of_three
 from turnstep.schemas import Agent, Topic
 from turnstep.steps import valkey as connection
 from turnstep.steps.selection import Selector
@@ -22,34 +17,6 @@ from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
 
 PATIENT = 30
-
-
-class Valkey:
-    def __init__(self, folder):
-        self.folder, self.url = folder, f"unix://{folder}/socket"
-        self.client = redis.Redis.from_url(self.url)
-
-    def start(self):
-        command = [program("valkey-server"), "--port", "0", "--unixsocket", "socket", "--save", ""]
-        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
-        while self.process.poll() is None:
-            with suppress(redis.ConnectionError):
-                return self.client.ping()
-            time.sleep(0.01)
-        raise AssertionError("valkey-server did not start")
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-        self.client.close()
-
-
-@pytest.fixture
-def valkey(tmp_path_factory):
-    server = Valkey(tmp_path_factory.mktemp("kv"))
-    server.start()
-    yield server
-    server.stop()
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -112,19 +79,6 @@ async def test_a_frozen_server_is_waited_for_once_and_then_left_alone(valkey, mo
     assert valkey.client.keys() == []
 
 
-class Reversing(PayloadCodec):
-    def __init__(self, key):
-        self.key = key
-
-    async def encode(self, payloads):
-        assert self.key, "no key"
-        return [Payload(metadata={"key": self.key}, data=each.SerializeToString()[::-1]) for each in payloads]
-
-    async def decode(self, payloads):
-        assert all(each.metadata["key"] == self.key for each in payloads), "another key"
-        return [Payload.FromString(each.data[::-1]) for each in payloads]
-
-
 async def test_entries_pass_through_the_codec_of_the_workers_client(valkey, temporal, queue):
     agent = Agent(name="desk", start="front", topics=[Topic(name="front", description="All")])
     async with stepping(answers=[say("private reply")]) as step:
@@ -151,3 +105,14 @@ async def test_a_change_of_codec_or_its_failure_costs_only_a_call_of_the_model(v
             texts += "".join([(await selector.activity(request())).text for _ in range(2)])
             await selector.aclose()
     assert texts == "aabbccddef"
+
+
+async def test_a_cluster_needs_no_setting(tmp_path):
+    async with cluster_of_three(tmp_path) as nodes, stepping(answers=lambda _: say("kept")) as step:
+        settings = step.model.settings.model_copy(update={"cache_url": nodes[0].url, "cache_timeout_seconds": PATIENT})
+        cached = []
+        for selector in (Selector(settings), Selector(settings)):
+            cached += [(await selector.activity(request(template=f"Shop {n}."))).cached for n in range(12)]
+            await selector.aclose()
+        assert cached == [False] * 12 + [True] * 12
+        assert sum(node.client.dbsize() > 0 for node in nodes) > 1
