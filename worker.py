@@ -42,7 +42,7 @@ from turnstep.steps.config.settings import Settings, read_settings
 from turnstep.steps.drafts.reader import Reader
 from turnstep.steps.drafts.writer import ReadingSlots
 from turnstep.steps.hosting import lifecycle, logs
-from turnstep.steps.hosting.agents import Agents, InvalidAgent, import_agent
+from turnstep.steps.hosting.agents import Agents, InvalidAgent, import_agent, record_turn
 from turnstep.steps.hosting.codec import import_codec
 from turnstep.steps.models.model import Model
 from turnstep.steps.models.named import Models
@@ -50,6 +50,7 @@ from turnstep.steps.selection import Selector
 from turnstep.steps.telemetry.exporting import start_exporting
 from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
+from turnstep.workflows.conversation.background import BackgroundAction
 from turnstep.workflows.conversation.envelope import OpeningEnvelopes
 from turnstep.workflows.conversation.slots import NamingSlots
 from turnstep.workflows.heartbeat import HEARTBEAT, with_heartbeat
@@ -122,11 +123,11 @@ class TurnstepPlugin(SimplePlugin):
         config["activities"] = [*config.get("activities", []), self._selector.activity]
         if config.get("task_queue") == self._settings.selection_task_queue != self._settings.task_queue:
             return config
-        config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load]
+        config["activities"] = [*config["activities"], *self._registry.activities, self._agents.load, record_turn]
         if not config.get("graceful_shutdown_timeout"):  # The SDK would cancel a write at once, and it would run twice.
             self._registry.grace_seconds[config["task_queue"]] = self._settings.drain_seconds
         if self._declared_agents:  # without agents, the name stays free for the user's own
-            config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation]))
+            config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation, BackgroundAction]))
         if self._workflow_tasks_are_ours_to_limit(config):
             config["max_concurrent_workflow_tasks"] = _WORKFLOW_TASKS
         return config
@@ -181,7 +182,7 @@ class TurnstepPlugin(SimplePlugin):
         """A local activity holds its workflow task while it waits: a lean selection does, and so may the user's own."""
         chosen = config.get("max_concurrent_workflow_tasks") or config.get("tuner")
         lean = any(agent.lean for agent in self._config.agent.values())
-        return config.get("workflows") == [Conversation] and not (chosen or lean)
+        return config.get("workflows") == [Conversation, BackgroundAction] and not (chosen or lean)
 
     @cached_property
     def _settings(self) -> Settings:

@@ -17,6 +17,7 @@ from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import (
     ConversationStart,
     ConversationState,
+    Intervention,
     Progress,
     Transcript,
     TurnResult,
@@ -51,6 +52,7 @@ __all__ = [
     "Event",
     "Failure",
     "HttpBinding",
+    "Intervention",
     "McpBinding",
     "ModelSettings",
     "Options",

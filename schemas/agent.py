@@ -10,6 +10,7 @@ from turnstep.schemas.frozen import Frozen
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
 
+DEFAULT_ESCALATION = "I am passing you on to a person, who will answer here."
 DEFAULT_ERROR = "Sorry, something went wrong. Please try again."
 
 

@@ -118,6 +118,8 @@ class Terms(Frozen):
     """Its results may hold text written by strangers."""
     guarded: bool | list[str] = added(False)
     """Inputs that need a yes if they could have come from untrusted text."""
+    background: bool = added(False)
+    """A conversation goes on while it runs, and the agent speaks again when it has ended."""
     timeout: Seconds | None = None
     """For one attempt."""
     start_timeout: Seconds = 60

@@ -42,6 +42,8 @@ class AgentSettings(ModelOptions):
     """What the customer is told while a question waits for staff."""
     input_guard: str | None = added(None, format=2)
     output_guard: str | None = added(None, format=2)
+    on_waiting: str | None = added(None, format=2)
+    """A binding that is run when a conversation begins to wait for staff."""
     max_turn_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
     max_conversation_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
     max_wait_seconds: Annotated[Duration, Field(ge=0.001)] | None = added(None, format=2)
@@ -63,8 +65,8 @@ class AgentSettings(ModelOptions):
         return super().uses_embeddings or any(topic.uses_embeddings for topic in self.topics.values())
 
     @property
-    def guards(self) -> list[str]:
-        return [name for name in (self.input_guard, self.output_guard) if name]
+    def bindings(self) -> list[str]:
+        return [name for name in (self.input_guard, self.output_guard, self.on_waiting) if name]
 
 
 References = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

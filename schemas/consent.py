@@ -25,6 +25,7 @@ class Rules(Record):
     approver: Approver = "user"
     untrusted: bool = False
     guarded: bool | list[str] = False
+    background: bool = False
 
     @field_serializer("confirm", "question")
     def _whole(self, tree: Any) -> Any:
@@ -34,7 +35,7 @@ class Rules(Record):
     @property
     def come_first(self) -> bool:
         """Something must be decided before a call runs."""
-        return bool(self.confirm or self.check or self.guarded)
+        return bool(self.confirm or self.check or self.guarded or self.background)
 
     @property
     def are_new(self) -> bool:

@@ -5,12 +5,14 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
 
 from turnstep.schemas import limits
+from turnstep.schemas.background import Job, Running
 from turnstep.schemas.consent import Confirmation, Provenance
 from turnstep.schemas.events import Attachment, Attachments, Event, Ledger
 from turnstep.schemas.frozen import Frozen, Json, Record, Versioned, added, size_of, skip_unknown_keys, unreadable
 from turnstep.schemas.trace import Ran, Summarized, TraceEntry, known_entries
 
 Status = Literal["open", "confirming", "escalated", "ended"]
+Origin = Literal["announcement", "background"]
 
 
 class Summary(Record):
@@ -49,6 +51,7 @@ class Memory(BaseModel):
     summary: Summary | None = added(None, format=2)
     tokens: int = added(0, format=2)
     """Those spent while the agent had `max_conversation_tokens`."""
+    background: list[Job] = added([], format=2)
 
 
 class Continuation(Versioned):
@@ -88,7 +91,7 @@ def why_not_start(start: ConversationStart) -> str | None:
 
 
 class Message(Frozen):
-    """The argument of the updates `send` and `reply_as_person`."""
+    """The argument of the updates `send`, `reply_as_person` and `announce`."""
 
     text: str
     answers: str | None = added(None)
@@ -96,6 +99,8 @@ class Message(Frozen):
     sent_at: AwareDatetime | None = added(None)
     """When its sender first tried. Unless `answers` is given, it can answer no question that is newer."""
     attachments: Attachments = added([])
+    actor: str | None = added(None)
+    """Who on the staff wrote a reply or an announcement, for the record."""
 
 
 class Answer(Frozen):
@@ -138,6 +143,11 @@ class TurnResult(Record):
     """Those of the message."""
     started_at: str = ""
     seconds: float = 0
+    origin: Origin | None = added(None)
+    """Set if nobody wrote first: the host spoke, or a background action ended."""
+    stopped: bool = added(False)
+    actor: str | None = added(None)
+    """Who on the staff replied, announced or stopped it, if they said."""
 
     _stored_attachments = skip_unknown_keys("attachments")
     _stored = field_validator("trace", mode="before")(known_entries)
@@ -158,6 +168,8 @@ class Progress(Record):
     """The action's progress message, or the step under way."""
     trace: list[TraceEntry] = []
     attachments: list[Attachment] = added([])
+    started_at: str = added("")
+    origin: Origin | None = added(None)
 
     _stored_attachments = skip_unknown_keys("attachments")
     _stored = field_validator("trace", mode="before")(known_entries)
@@ -175,6 +187,19 @@ class ConversationState(Record):
     confirmation: Confirmation | None = None
     unreported: list[Ran] = added([])
     """A call whose question lapsed or was withdrawn after the last turn, and so is in no turn's trace yet."""
+    background: list[Running] = added([])
+
+
+class Intervention(Record):
+    """Something that staff or the host did to a conversation, and that is no turn."""
+
+    id: str
+    kind: Literal["stop", "take_over", "hand_back", "upgrade", "set_variables", "end"]
+    after_turn: int
+    at: str
+    actor: str | None = None
+    variables: Json = {}
+    """Those that were written."""
 
 
 class Transcript(Record):
@@ -183,3 +208,5 @@ class Transcript(Record):
     turns: list[TurnResult]
     expired: int = 0
     """How many turns before these have passed the namespace's retention."""
+    interventions: list[Intervention] = added([])
+    """Those that followed these turns, or came before the conversation's first."""

@@ -82,6 +82,8 @@ class Ran(Record):
     usage: Usage | None = added(None)
     """That of a `prompt` binding, if its model is named or the agent has a budget."""
     answered_by: str = added("")
+    background: Literal["started", "ended"] | None = added(None)
+    """A call in the background has two entries, in different turns."""
 
 
 class Changed(Record):

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from temporalio import workflow
 
 from turnstep.schemas.agent import Action, Agent, Topic
+from turnstep.schemas.background import Launch
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.calls import ActionResult, Call, Outcome, Plan
 from turnstep.schemas.consent import Confirmation, Consent
@@ -121,6 +122,9 @@ class _Embedded:
             outcome.attempts and outcome.plan and outcome.plan.rules and outcome.plan.rules.untrusted
         )
         return outcome
+
+    def launch(self, launch: Launch, label: str) -> None:
+        raise AssertionError("`run_action` waits for every call")
 
     async def confirm(self, question: Confirmation) -> Verdict:
         if self.ask is None:

@@ -14,8 +14,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from temporalio.service import RPCError
 
 from turnstep.app.server.bodies import Conversation
-from turnstep.schemas.conversation import Progress, TurnResult
+from turnstep.schemas import limits
+from turnstep.schemas.conversation import Intervention, Progress, TurnResult
 from turnstep.schemas.drafts import Channel, Drafts
+from turnstep.schemas.frozen import Record, added
+from turnstep.schemas.selection import STEP
 from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation.transcript import RunReader
 from turnstep.workflows.drafts import Watch
@@ -25,18 +28,35 @@ if TYPE_CHECKING:
 
 # A quiet conversation's workers are still looked for this often, so that a follower hears of an outage.
 QUIET_SECONDS = 30
-TURNS_KEPT = 10
+TURNS_KEPT, INTERVENTIONS_KEPT = 10, 50
+RETRY_POLL_SECONDS = 1
 # Between two rounds of drafts. With more followers, each gets more words at a time, and the server keeps up.
 PAUSE_SECONDS, PAUSE_FOR_EACH_FOLLOWER = 0.02, 0.0005
 
 
+class Retry(Record):
+    attempt: int
+    cause: str
+
+
+class Underway(Progress):
+    """The turn that is running."""
+
+    retry: Retry | None = added(None)
+    """Set while its model is being asked again."""
+
+
 class View(NamedTuple):
     state: Conversation
-    progress: Progress | None
+    progress: Underway | None
 
     @property
     def finished(self) -> int:
         return self.progress.number - 1 if self.progress else self.state.turns
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state.status == "ended"
 
 
 @contextmanager
@@ -65,8 +85,9 @@ class Feed:
         self.finished = 0
         """The number of the newest turn in the history."""
         self.turns = deque[TurnResult](maxlen=TURNS_KEPT)
+        self.interventions = deque[Intervention](maxlen=INTERVENTIONS_KEPT)
         self.view: View | None = None
-        """It is never ahead of `finished`."""
+        """It is never ahead of the history."""
         self.drafts: Drafts = {}
         self._newest_view: View | None = None
         self._caught_up = self._run_closed = False
@@ -93,7 +114,8 @@ class Feed:
         return [turn for turn in (await self._gateway.read(missed, needs_worker=False)).turns if turn.number > number]
 
     def _tell(self) -> None:
-        if (view := self._newest_view) and (view.finished <= self.finished or self._run_closed):
+        view = self._newest_view
+        if self._run_closed or (view and view.finished <= self.finished and not view.has_ended):
             self.view = view
         self._changed.set()
         self._changed = asyncio.Event()
@@ -101,7 +123,7 @@ class Feed:
     async def _keep_current(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                for job in (self._read_history, self._ask, self._pass_drafts):
+                for job in (self._read_history, self._ask, self._look_for_retries, self._pass_drafts):
                     tasks.create_task(job())
                 await self._gateway.stopping.wait()
                 self._gateway.refuse_if_stopping()
@@ -121,26 +143,32 @@ class Feed:
                     run_id = await self._read_run(run_id, 1)
                 self._run_closed = True
                 self._stale.set()
+                self._tell()
             await asyncio.sleep(1)  # A run that has closed may be reset.
 
     async def _read_run(self, run_id: str, past_events: int) -> str:
         """Return the next run's id, if there is one."""
         run, reader = self._client.get_workflow_handle(self._conversation.id, run_id=run_id), RunReader(self._client)
         async for event in run.fetch_history_events(wait_new_event=True):
-            turn = await reader.read(event)
-            if (before := turn.number - 1 if turn else reader.turns_before) > self.finished:
-                self.finished = before
-                self.turns.clear()
-            if turn and turn.number > self.finished:
-                self.finished = turn.number
-                self.turns.append(turn)
+            self._keep(entry := await reader.read(event), reader.turns_before)
             if event.event_id == past_events:
                 self._caught_up, self._run_closed = True, False
-            if event.event_id == past_events or (turn and self._caught_up):
+            if event.event_id == past_events or (entry and self._caught_up):
                 self._tell()
             if event.event_id > past_events and event.HasField("workflow_task_completed_event_attributes"):
                 self._stale.set()
         return event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+
+    def _keep(self, entry: TurnResult | Intervention | None, turns_before: int) -> None:
+        """After an outage a run is read again, or a later one, so an entry may be known or follow a gap."""
+        if turns_before > self.finished:
+            self.finished = turns_before
+            self.turns.clear()
+        if isinstance(entry, TurnResult) and entry.number > self.finished:
+            self.finished = entry.number
+            self.turns.append(entry)
+        elif isinstance(entry, Intervention) and entry not in self.interventions:
+            self.interventions.append(entry)
 
     async def _ask(self) -> None:
         gateway, conversation = self._gateway, self._conversation
@@ -154,8 +182,24 @@ class Feed:
             self._stale.clear()
             state = await gateway.state(conversation)
             progress = None if state.status == "ended" else await gateway.read(conversation.progress())
-            self._newest_view = View(state, progress)
+            self._newest_view = View(state, Underway(**dict(progress)) if progress else None)
             self._tell()
+
+    async def _look_for_retries(self) -> None:
+        """Temporal writes no event for a retry, and the workflow does not hear of it. A description is not billed."""
+        workflow = self._client.get_workflow_handle(self._conversation.id)
+        while True:
+            await asyncio.sleep(RETRY_POLL_SECONDS)
+            if not ((view := self._newest_view) and view.progress):
+                continue
+            described = await self._gateway.read(workflow.describe(), needs_worker=False)
+            for step in described.raw_description.pending_activities:
+                if step.activity_type.name == STEP and step.HasField("last_failure") and view is self._newest_view:
+                    cause = str(await self._client.data_converter.decode_failure(step.last_failure))
+                    retry = Retry(attempt=step.attempt, cause=cause[: limits.FAILURE_CHARACTERS])
+                    if retry != view.progress.retry and view is self._newest_view:
+                        self._newest_view = View(view.state, view.progress.model_copy(update={"retry": retry}))
+                        self._tell()
 
     async def _pass_drafts(self) -> None:
         await self.text_wanted.wait()

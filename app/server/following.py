@@ -6,18 +6,20 @@ from contextlib import aclosing
 from fastapi.sse import ServerSentEvent
 
 from turnstep.app.server.bodies import Conversation
-from turnstep.app.server.feeds import joined
+from turnstep.app.server.feeds import Underway, joined
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.problems import EXPECTED, Refused, problem_of
-from turnstep.schemas.conversation import Progress, TurnResult
+from turnstep.schemas.conversation import Intervention, TurnResult
 from turnstep.schemas.drafts import DraftText, DraftWithdrawn
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.transcript import number_of
 from turnstep.workflows.drafts import Shown
 
-Change = Conversation | Progress | TurnResult | DraftText | DraftWithdrawn
+Change = Conversation | Underway | TurnResult | Intervention | DraftText | DraftWithdrawn
 EVENTS: dict[type[Change], str] = {
     Conversation: "state",
-    Progress: "progress",
+    Underway: "progress",
+    Intervention: "intervention",
     TurnResult: "turn",
     DraftText: "text",
     DraftWithdrawn: "withdraw",
@@ -25,11 +27,15 @@ EVENTS: dict[type[Change], str] = {
 
 
 def follow(
-    gateway: Gateway, conversation: ConversationClient, after: int | None, text: bool = False
+    gateway: Gateway,
+    conversation: ConversationClient,
+    after: int | None,
+    text: bool = False,
+    interventions: bool = False,
 ) -> AsyncGenerator[Change]:
     """Each turn numbered above `after` (unset: each from now on), with progress and state, until the end."""
     shown = Shown()
-    return _settling(_conversation(gateway, conversation, after, shown if text else None), shown)
+    return _settling(_conversation(gateway, conversation, after, shown if text else None, interventions), shown)
 
 
 def follow_message(
@@ -52,20 +58,24 @@ async def as_events(changes: AsyncGenerator[Change]) -> AsyncGenerator[ServerSen
 
 
 async def _conversation(
-    gateway: Gateway, conversation: ConversationClient, after: int | None, shown: Shown | None
+    gateway: Gateway, conversation: ConversationClient, after: int | None, shown: Shown | None, interventions: bool
 ) -> AsyncGenerator[Change]:
     told_state = told_progress = None
+    told_interventions: list[Intervention] = []
     with joined(gateway, conversation, text=shown is not None) as feed:
         async for _ in feed.changes():
-            view, finished = feed.view, feed.finished
-            for turn in await feed.turns_after(finished if after is None else after):
-                yield turn
-            after = max(finished, after or 0)
+            view, finished, known = feed.view, feed.finished, list(feed.interventions) if interventions else []
+            after = finished if after is None else after
+            news: list[TurnResult | Intervention] = [*await feed.turns_after(after)]
+            news += [each for each in known if each.after_turn >= after and each not in told_interventions]
+            for entry in sorted(news, key=number_of):
+                yield entry
+            after, told_interventions = max(finished, after), known
             if view and view.state != told_state:
                 yield (told_state := view.state)
             if view and view.progress and view.progress != told_progress and view.progress.number > after:
                 yield (told_progress := view.progress)
-            if view and view.state.status == "ended":
+            if view and view.has_ended:
                 return
             if shown and any(draft.slot.turn == after + 1 for draft in feed.drafts.values()):
                 for event in shown.catch_up(feed.drafts):
@@ -90,7 +100,7 @@ async def _message(
             if turn:
                 yield turn
                 return
-            if view and view.state.status == "ended":
+            if view and view.has_ended:
                 raise Refused("ended", "the conversation ended before this message's turn")
             if progress and progress != told_progress:
                 yield (told_progress := progress)

@@ -115,7 +115,7 @@ class Names:
             self.wrappers.setdefault(action.name, [])
             self._add_outputs(action.name, action)
         checks = [contract.rules.check for contract in program.bundle.contracts.values()]
-        for name in filter(None, [*checks, *program.settings.guards]):
+        for name in filter(None, [*checks, *program.settings.bindings]):
             for spelling in (name, name.rpartition(".")[2]):
                 self.outputs.setdefault(spelling, {})
         for tool in subject.tools:

@@ -129,7 +129,7 @@ class Catalog:
 
     def _check_guards(self) -> None:
         for agent, settings in self._config.agent.items():
-            for key in ("input_guard", "output_guard"):
+            for key in ("input_guard", "output_guard", "on_waiting"):
                 if (guard := getattr(settings, key)) is not None:
                     self._check_judge(guard, Place(self._config.file) / "agent" / agent / key)
 

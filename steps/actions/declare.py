@@ -39,6 +39,7 @@ class ActionOptions(TypedDict, total=False):
     read_only: bool
     untrusted: bool
     guarded: bool | list[str]
+    background: bool
     timeout: float
     start_timeout: float
     attempts: int

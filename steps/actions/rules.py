@@ -33,14 +33,15 @@ def read_rules(terms: Terms, language: Language, place: Place) -> Rules:
         approver=terms.approver,
         untrusted=terms.untrusted,
         guarded=terms.guarded or False,
+        background=terms.background,
     )
 
 
 def refuse_as_judge(name: str, terms: Terms, place: Place) -> None:
     """A check or a guard runs while another call is being decided, so nothing may stand before it."""
-    for key in ("confirm", "check", "guarded"):
+    for key in ("confirm", "check", "guarded", "background"):
         if getattr(terms, key):
-            raise place.error(f'"{name}" has `{key}`, which a check or a guard may not; bind it again without')
+            raise place.error(f'"{name}" has `{key}`, which a check, a guard or a hook may not; bind it again without')
 
 
 def declared_inputs(schema: Json | None) -> list[str] | None:

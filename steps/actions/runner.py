@@ -59,7 +59,9 @@ class Runner(Generic[B]):
         self.callee: Callee | None = None  # Set where the workflow makes the call itself, so that `run` is never used.
         self.module: Module | None = None
         self.input_types: dict[str, object] = {}  # Two runners that give an input one type settle it alike.
-        self.terms = binding.over(Terms.model_validate({"attempts": 1, "timeout": 30, **self.defaults()}))
+        defaults = self.defaults()
+        timeout = 3600 if binding.background or defaults.get("background") else 30
+        self.terms = binding.over(Terms.model_validate({"attempts": 1, "timeout": timeout, **defaults}))
 
     def defaults(self) -> Json:
         """Values for the common keys that the binding leaves unset. Raise `self.error` to refuse the binding."""

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from turnstep.schemas import limits
 from turnstep.schemas.agent import Agent, actions_of
+from turnstep.schemas.background import RECORD_TURN
 from turnstep.schemas.bundle import LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
@@ -87,8 +89,13 @@ def with_contracts(bundle: Bundle, contract: Callable[[str], Contract | None]) -
     """The bundle with the contracts of all that it can call: its actions, their checks, and its guards."""
     targets = _targets(bundle.agent)
     checks = [found.rules.check for target in targets if (found := contract(target)) and found.rules.check]
-    contracts = {name: found for name in (*targets, *checks, *bundle.settings.guards) if (found := contract(name))}
+    contracts = {name: found for name in (*targets, *checks, *bundle.settings.bindings) if (found := contract(name))}
     return bundle.model_copy(update={"contracts": contracts})
+
+
+@activity.defn(name=RECORD_TURN)
+async def record_turn(turn: RawValue) -> None:
+    """Its input is all that matters: a turn that no update returns."""
 
 
 def _targets(agent: Agent) -> list[str]:

@@ -11,6 +11,7 @@ from opentelemetry import context, trace
 from temporalio import client, worker, workflow
 from temporalio.api.common.v1 import Payload
 
+from turnstep.schemas.background import RECORD_TURN, WORKFLOW
 from turnstep.schemas.bundle import LOAD_AGENT
 from turnstep.schemas.calls import ATTEMPT, PLAN, PREPARE, READ_RESULT
 from turnstep.schemas.conversation import ConversationState, Progress, TurnResult
@@ -99,7 +100,7 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             result = await super().handle_update_handler(input)
         finally:
             self._turns.pop(input.id, None)
-        if isinstance(result, TurnResult) and not result.by_person:
+        if isinstance(result, TurnResult) and not (result.by_person or result.origin):
             span.end(result)
         return result
 
@@ -131,7 +132,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
             self._prepared = input.args[0]
         if input.activity in (PREPARE, ATTEMPT):
             self._planned = {}
-        if input.activity in (LOAD_AGENT, PREPARE):
+        if input.activity in (LOAD_AGENT, PREPARE, RECORD_TURN):
             return super().start_activity(input)
         if input.activity in (STEP, ATTEMPT):
             input.headers = self._for_step(input.headers)
@@ -146,6 +147,10 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     async def start_child_workflow(
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[Any, Any]:
+        if input.workflow == WORKFLOW:  # Its attempts have spans of their own, under the turn that started it.
+            turn = self._inbound.running_turn()
+            input.headers = adding(input.headers, STANDARD, turn.header() if turn else None)
+            return await super().start_child_workflow(input)
         span = self._callee("workflow")
         input.headers = adding(input.headers, STANDARD, span.header() if span else _callers_header())
         handle = await super().start_child_workflow(input)

@@ -19,7 +19,7 @@ from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import Answer, Message
 from turnstep.workflows import room
-from turnstep.workflows.conversation.inbox import Inbox, Request, refusal
+from turnstep.workflows.conversation.inbox import Inbox, Request, Stop, TakeOver, refusal
 from turnstep.workflows.revision import revised
 from turnstep.workflows.turn.effects import Verdict
 
@@ -73,6 +73,9 @@ class PendingConfirmation:
                 return Verdict("approved" if approved else "declined", by=by, actor=actor)
             case Message() as message if self.asked.approver == "user":
                 return self._verdict_of(message, request)
+            case Stop(actor) | TakeOver(actor):
+                cause = "The turn was stopped." if isinstance(request.command, Stop) else "A person took over."
+                return Verdict("withdrawn", by="staff", actor=actor, cause=cause, ends_turn=True)
         return None
 
     def _verdict_of(self, message: Message, request: Request) -> Verdict:

@@ -1,12 +1,14 @@
 """Serving a conversation's queue, one request at a time."""
 
+from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
+from functools import partial
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ApplicationError
 
-from turnstep.schemas.bundle import LOAD_AGENT
+from turnstep.schemas.background import Job, Running
+from turnstep.schemas.calls import Outcome
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import (
     Answer,
@@ -14,35 +16,42 @@ from turnstep.schemas.conversation import (
     ConversationState,
     Memory,
     Message,
+    Origin,
     Progress,
     TurnResult,
-    why_not_start,
 )
-from turnstep.schemas.events import ActionEvent, AgentMessage, Ledger
-from turnstep.schemas.frozen import Json
-from turnstep.schemas.names import suggestion
+from turnstep.schemas.events import AgentMessage, Ledger
 from turnstep.workflows import room
-from turnstep.workflows.conversation import display
+from turnstep.workflows.conversation import beginning, display
+from turnstep.workflows.conversation.background import Jobs
 from turnstep.workflows.conversation.confirmation import PendingConfirmation
 from turnstep.workflows.conversation.effects import DurableEffects
 from turnstep.workflows.conversation.inbox import (
+    Announce,
     HandBack,
     Inbox,
     ReplyAsPerson,
     Request,
+    Stop,
     Supply,
+    TakeOver,
     Upgrade,
     refusal,
 )
 from turnstep.workflows.conversation.report import Report, fitted, has_consent
+from turnstep.workflows.conversation.stopping import Stopper
 from turnstep.workflows.conversation.summarizer import Summarizer
 from turnstep.workflows.revision import revised
-from turnstep.workflows.turn import provenance, variables
+from turnstep.workflows.turn import provenance
+from turnstep.workflows.turn.afterwards import take_own_turn, trace_of_hook
 from turnstep.workflows.turn.effects import Reply, Verdict
 from turnstep.workflows.turn.invoke import interrupt
 from turnstep.workflows.turn.loop import take_note, take_turn
 from turnstep.workflows.turn.program import Program, program_for
-from turnstep.workflows.turn.state import Turn, fixed_message
+from turnstep.workflows.turn.state import Turn
+from turnstep.workflows.turn.waiting import call_staff
+
+_ORIGINS: dict[type, Origin] = {Announce: "announcement", Job: "background"}
 
 
 class Dispatcher:
@@ -56,7 +65,8 @@ class Dispatcher:
         self._report = Report()
         self._digests_sent: set[str] = set()
         self._current: Request | None = None
-        self._turn: Turn | None = None
+        self.stopper = Stopper(inbox)
+        self.jobs = Jobs(self.memory, outbox, self._hook_ended)
         self.pending: PendingConfirmation | None = None
         self._last: TurnResult | None = None
         self._active_at: datetime = workflow.now()
@@ -69,15 +79,13 @@ class Dispatcher:
     async def serve(self) -> None:
         """Return when the conversation has ended, or when this run is full and its queue is empty."""
         if not self.packed:
-            await self._begin()
+            await self._load()
+            beginning.begin(self.program, self.memory, self._start)
         self._show()
-        while self.memory.status != "ended" and (self._inbox.waiting or not self._inbox.draining):
+        while self.memory.status != "ended" and (self._has_work() or not self._inbox.draining):
             self.summarizer.catch_up()
-            request = await self._inbox.next()
-            if isinstance(request.command, Message):
-                await self._take_turn(request, request.command)
-            else:
-                await self._administer(request)
+            await workflow.wait_condition(self._has_work)
+            await self._serve_next()
             self.summarizer.trim()
             self._inbox.draining = (
                 workflow.info().is_continue_as_new_suggested()
@@ -88,7 +96,9 @@ class Dispatcher:
     async def wait_until_idle(self) -> None:
         """One timer serves many turns: it is set again only when it fires early."""
         while True:
-            await workflow.wait_condition(lambda: bool(self.packed) and not (self._current or self._inbox.waiting))
+            await workflow.wait_condition(
+                lambda: bool(self.packed) and not (self._current or self._inbox.waiting or self.memory.background)
+            )
             remaining = self._active_at + timedelta(seconds=self.program.settings.idle_seconds) - workflow.now()
             if remaining <= timedelta(0):
                 return
@@ -97,9 +107,10 @@ class Dispatcher:
     def close(self) -> None:
         self.memory.status, self.pending = "ended", None
         self.summarizer.stop()
-        if self._turn:
-            interrupt(self._turn)
-            self._turn = None
+        if turn := self.stopper.turn:
+            self.stopper.turn = None
+            if not self.stopper.by:
+                interrupt(turn)
         self._finish_turn()
 
     def state(self) -> ConversationState:
@@ -112,6 +123,7 @@ class Dispatcher:
             variables=self.memory.variables,
             confirmation=self.pending.asked if self.pending else None,
             unreported=self.memory.unreported,
+            background=[Running(**dict(job)) for job in self.memory.background if job.by != "hook"],
         )
 
     def progress(self) -> Progress | None:
@@ -124,80 +136,63 @@ class Dispatcher:
             doing=self._report.doing,
             trace=self._report.trace,
             attachments=request.command.attachments if isinstance(request.command, Message) else [],
+            started_at=self._active_at.isoformat(),
+            origin=_ORIGINS.get(type(request.command)),
         )
 
-    async def _begin(self) -> None:
-        start, memory = self._start, self.memory
-        await self._load()
-        if start.topic and start.topic not in self.program.topics:
-            raise refusal("Invalid", f'no topic "{start.topic}"{suggestion(start.topic, self.program.topics)}')
-        if (reason := why_not_start(start)) and revised():
-            raise refusal("Invalid", reason)
-        provenance.start(self.program, memory, start.history)
-        self._supply(start.variables)
-        memory.topic, memory.ledger, memory.context = start.topic, self._first_ledger(), start.context
-        memory.welcome = fixed_message(self.program.agent.welcome, memory)
-        memory.history = list(start.history) or ([AgentMessage(text=memory.welcome)] if memory.welcome else [])
+    def _has_work(self) -> bool:
+        return bool(self._inbox.waiting or self.jobs.ended)
 
-    def _first_ledger(self) -> Ledger:
-        """In the first release, a call in the given history met a requirement that spelt its bare id."""
-        calls = [event for event in self._start.history if isinstance(event, ActionEvent)]
-        ledger, names = (
-            Ledger.of(calls),
-            {name for each in self.program.bundle.contracts.values() for name in each.requires},
-        )
-        released = Ledger()
-        for call in calls:
-            for name in filter(None, (call.action_id, call.smart_chain_binding_name)):
-                released = released.after(name, call.failure)
-        differs = names & (set(ledger.succeeded) ^ set(released.succeeded))
-        return released if differs and not workflow.patched("ledger-by-module") else ledger
+    async def _serve_next(self) -> None:
+        """News from the background comes before any message, so that the answer to that can take it into account."""
+        if self.jobs.ended and not self._inbox.urgent:
+            job, outcome = self.jobs.take()
+            request = Request(f"background-{job.id}", job, task=0)
+            await self._take_turn(request, partial(take_own_turn, job=job, outcome=outcome))
+        elif isinstance(message := (request := self._inbox.waiting.popleft()).command, Message):
+            hear = take_note if self.memory.status == "escalated" else take_turn
+            await self._take_turn(request, partial(hear, text=message.text, attachments=message.attachments))
+        else:
+            await self._administer(request)
 
     async def _load(self) -> None:
-        try:
-            packed = await workflow.execute_activity(
-                LOAD_AGENT,
-                self._start.agent,
-                result_type=str,
-                summary=f"Load {self._start.agent[:40]}",
-                start_to_close_timeout=timedelta(seconds=5),
-                retry_policy=RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_attempts=10),
-            )
-        except ActivityError as error:
-            raise refusal(
-                "Invalid", error.cause.message if isinstance(error.cause, ApplicationError) else str(error)
-            ) from None
-        self.packed, self._program = packed, None
-        memory, program = self.memory, self.program
-        memory.variables = variables.adopt(program, memory.variables)
-        if memory.topic not in program.topics:
-            memory.topic = None
-        if memory.collecting and memory.collecting[0] not in program.topics:
-            memory.collecting = None
+        self.packed, self._program = await beginning.load(self._start.agent), None
+        beginning.adopt(self.program, self.memory)
 
-    async def _take_turn(self, request: Request, message: Message) -> None:
+    async def _take_turn(self, request: Request, work: Callable[[Turn], Awaitable[None]]) -> None:
         self._open_turn(request)
-        self._turn = self._new_turn()
-        await (take_note if self.memory.status == "escalated" else take_turn)(
-            self._turn, message.text, message.attachments
-        )
-        self._turn = None
+        was_escalated = self.memory.status == "escalated"
+        with self.stopper.running(turn := self._new_turn()):
+            await work(turn)
+        if self.memory.status == "escalated" and not was_escalated:
+            await call_staff(turn, workflow.info().workflow_id)
         self._finish_turn()
+        self.stopper.by = None
 
     def _new_turn(self) -> Turn:
         bundle, memory = self.program.bundle, self.memory
-        effects = DurableEffects(bundle, memory, self._ask, lambda: self._report, self._digests_sent, self._outbox)
+        effects = DurableEffects(
+            bundle, memory, self._ask, lambda: self._report, self._digests_sent, self._outbox, self.jobs, self.stopper
+        )
         return Turn(self.program, memory, effects)
+
+    def _hook_ended(self, job: Job, outcome: Outcome) -> None:
+        if outcome.failure:
+            workflow.logger.warning("Staff may not know that they are waited for: %s failed", job.name)
+        self.memory.unreported.append(trace_of_hook(self._new_turn(), job, outcome))
 
     async def _ask(self, question: Confirmation) -> Verdict:
         """Answer the sender with the question, then hold the turn where it is until the queue brings an answer."""
         self.pending = pending = PendingConfirmation(question, self.program.settings, self._inbox)
-        self.memory.status = "confirming"
+        before, self.memory.status = self.memory.status, "confirming"
         self._report.add(Reply(pending.for_customer, fixed=True))
+        if question.approver == "staff":
+            await call_staff(self._new_turn(), workflow.info().workflow_id, question)
         self._finish_turn()
         try:
             while True:
-                request, verdict = await pending.next(self.memory.turns)
+                with self.stopper.asking():
+                    request, verdict = await pending.next(self.memory.turns)
                 if verdict:
                     break
                 assert request, "only a verdict comes without one"
@@ -207,7 +202,7 @@ class Dispatcher:
                     await self._administer(request)
         finally:
             if self.memory.status == "confirming":  # and not ended meanwhile
-                self.memory.status, self.pending = "open", None
+                self.memory.status, self.pending = before, None
         if request:
             self._open_turn(request)
         return verdict
@@ -225,16 +220,24 @@ class Dispatcher:
         self._active_at = workflow.now()
         try:
             match request.command, memory.status:
-                case ReplyAsPerson(text=text), "escalated":
+                case (ReplyAsPerson(text=text), "escalated") | (Announce(text=text), _):
                     self._open_turn(request)
                     memory.history.append(AgentMessage(text=text))
                     self._report.add(Reply(text, fixed=True))
+                    if self.pending and self.pending.asked.approver == "user":  # or a yes to the news would approve
+                        self._report.add(Reply(self.pending.for_customer, fixed=True))
                     return self._finish_turn()
+                case Stop(), _:
+                    pass  # It did its work by coming to the head of the queue.
+                case TakeOver(), _:
+                    memory.status = "escalated"
                 case Supply(values=values), _:
-                    self._supply(values)
+                    beginning.supply(self.program, memory, values)
                 case HandBack(), "escalated" | "open":
                     memory.status, memory.unanswered = "open", {}
                     memory.ledger = Ledger(succeeded=memory.ledger.succeeded)
+                case Upgrade(), _ if running := self.state().background:
+                    raise refusal("Conflict", f"{running[0].name} is running, and its callbacks need this script")
                 case Upgrade(), "escalated" | "open":
                     before = self.program
                     await self._load()
@@ -249,12 +252,6 @@ class Dispatcher:
             self._show()
             request.result.set_result(self.state())
 
-    def _supply(self, values: Json) -> None:
-        try:
-            variables.supply(self.program, self.memory, values)
-        except variables.InvalidVariables as error:
-            raise refusal("Invalid", str(error)) from None
-
     def _open_turn(self, request: Request) -> None:
         self.memory.turns += 1
         self._current, self._active_at = request, workflow.now()
@@ -268,13 +265,13 @@ class Dispatcher:
         """Answer the sender whose turn is running, if there is one."""
         if (request := self._current) and (progress := self.progress()):
             memory, report = self.memory, self._report
-            person = isinstance(request.command, ReplyAsPerson)
+            by = self.stopper.by or request.command
             result = TurnResult(
                 number=memory.turns,
                 message_id=request.id,
                 message=progress.message,
                 replies=report.replies,
-                by_person=person,
+                by_person=isinstance(request.command, ReplyAsPerson),
                 topic=memory.topic,
                 status=memory.status,
                 actions=report.actions,
@@ -286,9 +283,14 @@ class Dispatcher:
                 attachments=progress.attachments,
                 started_at=self._active_at.isoformat(),
                 seconds=round((workflow.now() - self._active_at).total_seconds(), 3),
+                origin=progress.origin,
+                stopped=self.stopper.by is not None,
+                actor=by.actor if isinstance(by, ReplyAsPerson | Announce | Stop | TakeOver) else None,
             )
             self._last = fitted(result)
             request.result.set_result(self._last)
+            if isinstance(request.command, Job):
+                self.jobs.record(self._last)
             self._current, self._active_at = None, workflow.now()
         else:
             self.memory.unreported += filter(has_consent, self._report.trace)

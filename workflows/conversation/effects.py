@@ -1,5 +1,6 @@
 """A turn's effects, as Temporal activities and child workflows."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ from temporalio import exceptions, workflow
 from temporalio.exceptions import ActivityError, ApplicationError, FailureError, RetryState
 
 from turnstep.schemas import limits
+from turnstep.schemas.background import Launch
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.calls import Call, Outcome, Plan
 from turnstep.schemas.consent import Confirmation
@@ -15,8 +17,10 @@ from turnstep.schemas.drafts import Slot
 from turnstep.schemas.frozen import size_of
 from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
 from turnstep.workflows import attempts, room
+from turnstep.workflows.conversation.background import Jobs
 from turnstep.workflows.conversation.report import Report
 from turnstep.workflows.conversation.slots import drafting
+from turnstep.workflows.conversation.stopping import Stopper
 from turnstep.workflows.revision import revised
 from turnstep.workflows.select import select_tool
 from turnstep.workflows.turn.effects import NoValidAnswer, Output, TurnFailed, Verdict
@@ -32,6 +36,8 @@ class DurableEffects:
     digests_sent: set[str]
     """The digests of the lists of tools that this run has sent whole."""
     outbox: room.Outbox
+    jobs: Jobs
+    stopper: Stopper
     _bytes_before: int = field(default_factory=room.history_bytes)
 
     async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
@@ -41,12 +47,15 @@ class DurableEffects:
         slot = Slot(self.memory.turns, len(self.report().replies), self.report().message_id)
         try:
             with drafting(slot if to_user else None):
-                return await self._select(request, label)
+                selection = await self._select(request, label)
         except FailureError as error:  # A local activity's time-out or cancellation comes unwrapped.
+            self._end_if_stopped()
             cause = error.cause if isinstance(error, ActivityError) else error
             answered = isinstance(cause, ApplicationError) and cause.type == "InvalidSelection"
             failed = NoValidAnswer if answered else TurnFailed
             raise failed(_why_no_selection(error, self.bundle.settings.max_wait_seconds)) from None
+        self._end_if_stopped()
+        return selection
 
     async def prepare(self, call: Call, label: str) -> Outcome:
         self._need_room()
@@ -59,6 +68,9 @@ class DurableEffects:
         outcome = await attempts.perform(call, summary=self._summary(label), known=known, planned=planned)
         self.outbox.count(size_of(outcome))  # A local activity may have read it.
         return outcome
+
+    def launch(self, launch: Launch, label: str) -> None:
+        self.jobs.launch(launch.model_copy(update={"call": self._ours(launch.call)}), self._summary(label))
 
     async def confirm(self, question: Confirmation) -> Verdict:
         before = room.history_bytes()
@@ -114,6 +126,11 @@ class DurableEffects:
 
     def _summary(self, label: str) -> str:
         return f"Turn {self.memory.turns} · {label}".encode()[:150].decode(errors="ignore")
+
+    def _end_if_stopped(self) -> None:
+        """The SDK turns a task's cancellation into its activity's failure."""
+        if self.stopper.by:
+            raise asyncio.CancelledError
 
     def _need_room(self) -> None:
         if room.history_bytes() - self._bytes_before > limits.TURN_HISTORY_BYTES:

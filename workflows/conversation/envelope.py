@@ -44,7 +44,7 @@ class _Sender(client.OutboundInterceptor):
 
 def _seal(update: client.StartWorkflowUpdateInput | client.UpdateWithStartUpdateWorkflowInput) -> None:
     match update.args:
-        case [Message() as message] if message.sent_at:
+        case [Message() as message] if message.sent_at:  # Only a user's message has that.
             data = message.model_dump_json(exclude=_CONTENT).encode()
             update.headers = {**update.headers, HEADER: Payload(metadata={"encoding": b"json/plain"}, data=data)}
             update.args = [Message(text=message.text, attachments=message.attachments)]

@@ -9,8 +9,10 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from turnstep.schemas import limits
+from turnstep.schemas.background import Job
 from turnstep.schemas.conversation import Answer, Message
 from turnstep.schemas.frozen import Json, size_of
+from turnstep.workflows.conversation.pacing import UPDATES_IN_FLIGHT
 from turnstep.workflows.room import Outbox
 from turnstep.workflows.turn.expressions import clip
 
@@ -25,6 +27,13 @@ def refusal(kind: Refusal, message: str, *details: str) -> ApplicationError:
 @dataclass(frozen=True)
 class ReplyAsPerson:
     text: str
+    actor: str | None = None
+
+
+@dataclass(frozen=True)
+class Announce:
+    text: str
+    actor: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,12 +49,24 @@ class HandBack: ...
 class Upgrade: ...
 
 
-Command = Message | Answer | ReplyAsPerson | Supply | HandBack | Upgrade
+@dataclass(frozen=True)
+class Stop:
+    actor: str | None
+
+
+@dataclass(frozen=True)
+class TakeOver:
+    actor: str | None
+
+
+Urgent = Stop | TakeOver
+"""These go to the head of the queue, and end whatever turn is under way."""
+Command = Message | Answer | ReplyAsPerson | Announce | Supply | HandBack | Upgrade | Urgent | Job
 
 
 @dataclass(frozen=True)
 class Request:
-    """An accepted update, whose sender waits for `result`."""
+    """An accepted update, whose sender waits for `result`; or else the job that the agent takes a turn for."""
 
     id: str
     command: Command
@@ -61,10 +82,11 @@ class Inbox:
         self._accepted: list[str] = []
         self._outbox = outbox
         self.waiting: deque[Request] = deque()
+        self._unanswered = 0
         self.draining = False
         self.closed = False
 
-    def admit(self) -> None:
+    def admit(self, *, urgent: bool = False) -> None:
         """Refuse the current update, if it must not join the queue. A refusal here leaves nothing in history."""
         message_id = update_id()
         if len(message_id.encode()) > limits.MESSAGE_ID_BYTES:
@@ -73,20 +95,27 @@ class Inbox:
             raise refusal("AlreadyAnswered", f"this message was answered in run {run_id}", run_id)
         if self.closed:
             raise refusal("Ended", "the conversation has ended")
-        if self.draining:
+        if self.draining and not urgent:
             raise refusal("Busy", "the conversation is continuing as new; send this again under the same id")
+        if self._unanswered >= UPDATES_IN_FLIGHT and not urgent:
+            raise refusal("Busy", "the conversation's queue is full; send this again under the same id")
 
     async def submit(self, command: Command) -> Any:
         request = Request(update_id(), command, workflow.info().get_current_history_length())
         self._accepted.append(request.id)
-        self.waiting.append(request)
-        result = await request.result
+        urgent = sum(isinstance(each.command, Urgent) for each in self.waiting)
+        self.waiting.insert(urgent if isinstance(command, Urgent) else len(self.waiting), request)
+        self._unanswered += 1
+        try:
+            result = await request.result
+        finally:
+            self._unanswered -= 1
         await self._outbox.send(size_of(result))
         return result
 
-    async def next(self) -> Request:
-        await workflow.wait_condition(lambda: bool(self.waiting))
-        return self.waiting.popleft()
+    @property
+    def urgent(self) -> Urgent | None:
+        return self.waiting[0].command if self.waiting and isinstance(self.waiting[0].command, Urgent) else None
 
     def close(self, error: ApplicationError) -> None:
         self.closed = True

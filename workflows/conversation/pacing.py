@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from turnstep.schemas.limits import KIB
 
-UPDATES_IN_FLIGHT = 10
+UPDATES_IN_FLIGHT = 9  # Temporal takes ten, and the last is kept for a stop or a take-over.
 LARGE_BYTES = 192 * KIB  # about the most that a message takes
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 4
 

@@ -1,34 +1,46 @@
-"""Reading turns back from Temporal's history. It needs no worker."""
+"""Reading turns and interventions back from Temporal's history. It needs no worker."""
 
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC
+from typing import Any, NamedTuple, get_args
+
+from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnstep.schemas.conversation import ConversationStart, Transcript, TurnResult
+from turnstep.schemas.background import RECORD_TURN
+from turnstep.schemas.conversation import ConversationStart, Intervention, Transcript, TurnResult
 
-_TURN_UPDATES = {"send", "confirm", "reply_as_person"}
+_TURNS = {"send", "confirm", "reply_as_person", "announce"}
+_INTERVENTIONS = get_args(Intervention.model_fields["kind"].annotation)
 
 
 async def read_transcript(client: Client, conversation_id: str, last: int | None, before: int | None) -> Transcript:
     """Walk back through the runs until there are `last` turns numbered below `before`, or no older run."""
-    turns: list[TurnResult] = []
-    run_id: str | None = None
-    older = 0
-    while run_id != "" and (last is None or len(turns) < last):
-        events = client.get_workflow_handle(conversation_id, run_id=run_id).fetch_history_events()
-        try:
-            first = await anext(events)
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND and run_id:
-                return Transcript(turns=turns, expired=older)
-            raise
-        await (reader := RunReader(client)).read(first)
-        older = reader.turns_before
-        if before is None or older + 1 < before:
-            found = [turn async for event in events if (turn := await reader.read(event))]
-            turns[:0] = [turn for turn in found if before is None or turn.number < before]
-        run_id = first.workflow_execution_started_event_attributes.continued_execution_run_id
-    return Transcript(turns=turns if last is None else turns[max(0, len(turns) - last) :])
+    found: list[TurnResult | Intervention] = []
+    expired = 0
+    async for run in _runs(client, conversation_id):
+        expired = run.reader.turns_before
+        if before is None or expired < before:
+            entries = [entry async for event in run.events if (entry := await run.reader.read(event))]
+            found[:0] = [entry for entry in entries if before is None or number_of(entry) < before]
+        if last is not None and sum(isinstance(entry, TurnResult) for entry in found) >= last:
+            expired = 0
+            break
+    turns = [entry for entry in found if isinstance(entry, TurnResult)]
+    turns = turns if last is None else turns[max(0, len(turns) - last) :]
+    since = turns[0].number if turns and turns[0].number > expired + 1 else 0
+    interventions = [entry for entry in found if isinstance(entry, Intervention) and entry.after_turn >= since]
+    return Transcript(turns=turns, expired=expired, interventions=interventions)
+
+
+async def run_of_turn(client: Client, conversation_id: str, number: int) -> str | None:
+    """The id of the run that took a turn, or will, unless that has passed Temporal's retention."""
+    async for run in _runs(client, conversation_id, page_size=1):
+        if run.reader.turns_before < number:
+            return run.id
+    return None
 
 
 class RunReader:
@@ -36,26 +48,83 @@ class RunReader:
 
     def __init__(self, client: Client) -> None:
         self._converter = client.data_converter
-        self._turn_ids: set[str] = set()
+        self._accepted: dict[str, tuple[str, Sequence[Payload]]] = {}
+        self._run_id, self._newest_turn = "", 0
         self.turns_before = 0
         """How many turns earlier runs took. The first event says."""
+        self._ending: Intervention | None = None
 
-    async def read(self, event: HistoryEvent) -> TurnResult | None:
-        """The turn that this event finishes, if it does."""
+    async def read(self, event: HistoryEvent) -> TurnResult | Intervention | None:
+        """What this event finishes, if anything."""
         match event.WhichOneof("attributes"):
             case "workflow_execution_started_event_attributes":
-                payloads = event.workflow_execution_started_event_attributes.input.payloads
-                [start] = await self._converter.decode(payloads, [ConversationStart])
-                self.turns_before = start.continuation.memory.turns if start.continuation else 0
+                started = event.workflow_execution_started_event_attributes
+                [start] = await self._converter.decode(started.input.payloads, [ConversationStart])
+                self._newest_turn = self.turns_before = start.continuation.memory.turns if start.continuation else 0
+                self._run_id = started.original_execution_run_id
             case "workflow_execution_update_accepted_event_attributes":
-                accepted = event.workflow_execution_update_accepted_event_attributes.accepted_request
-                if accepted.input.name in _TURN_UPDATES:
-                    self._turn_ids.add(accepted.meta.update_id)
+                request = event.workflow_execution_update_accepted_event_attributes.accepted_request
+                self._accepted[request.meta.update_id] = request.input.name, request.input.args.payloads
             case "workflow_execution_update_completed_event_attributes":
                 completed = event.workflow_execution_update_completed_event_attributes
-                if completed.meta.update_id in self._turn_ids and completed.outcome.HasField("success"):
-                    turn: TurnResult = (await self._converter.decode(completed.outcome.success.payloads, [TurnResult]))[
-                        0
-                    ]
-                    return turn
+                name, arguments = self._accepted.pop(completed.meta.update_id, ("", ()))
+                if completed.outcome.HasField("success") and name in _TURNS:
+                    return await self._turn(completed.outcome.success.payloads)
+                if completed.outcome.HasField("success") and name in _INTERVENTIONS:
+                    return await self._intervention(event, name, arguments)
+            case "activity_task_scheduled_event_attributes":
+                if (scheduled := event.activity_task_scheduled_event_attributes).activity_type.name == RECORD_TURN:
+                    return await self._turn(scheduled.input.payloads)
+            case "workflow_execution_signaled_event_attributes":
+                if (signal := event.workflow_execution_signaled_event_attributes).signal_name == "end":
+                    self._ending = self._ending or await self._intervention(event, "end", signal.input.payloads)
+            case "workflow_execution_completed_event_attributes" if self._ending:  # after the turn that it cancelled
+                return self._ending.model_copy(update={"after_turn": self._newest_turn})
         return None
+
+    async def _turn(self, payloads: Sequence[Payload]) -> TurnResult:
+        turn: TurnResult = (await self._converter.decode(payloads, [TurnResult]))[0]
+        self._newest_turn = turn.number
+        return turn
+
+    async def _intervention(self, event: HistoryEvent, kind: Any, payloads: Sequence[Payload]) -> Intervention | None:
+        arguments = await self._converter.decode(payloads) if payloads else []
+        variables = arguments.pop(0) if kind == "set_variables" else {}
+        if kind == "set_variables" and not variables:  # which is how a conversation is opened
+            return None
+        return Intervention(
+            id=f"{self._run_id}-{event.event_id}",
+            kind=kind,
+            after_turn=self._newest_turn,
+            at=event.event_time.ToDatetime(UTC).isoformat(),
+            actor=next((each for each in arguments if isinstance(each, str)), None),
+            variables=variables,
+        )
+
+
+class _Run(NamedTuple):
+    id: str
+    reader: RunReader
+    events: AsyncIterator[HistoryEvent]
+    """Those after the first, which the reader has had."""
+
+
+async def _runs(client: Client, conversation_id: str, page_size: int | None = None) -> AsyncIterator[_Run]:
+    """Newest first, as far back as Temporal retains them."""
+    run_id: str | None = None
+    while run_id != "":
+        events = client.get_workflow_handle(conversation_id, run_id=run_id).fetch_history_events(page_size=page_size)
+        try:
+            first = await anext(events)
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND and run_id:
+                return
+            raise
+        await (reader := RunReader(client)).read(first)
+        started = first.workflow_execution_started_event_attributes
+        yield _Run(run_id or started.original_execution_run_id, reader, events)
+        run_id = started.continued_execution_run_id
+
+
+def number_of(entry: TurnResult | Intervention) -> int:
+    return entry.number if isinstance(entry, TurnResult) else entry.after_turn

@@ -9,11 +9,11 @@ import json
 from collections.abc import Sequence
 
 from turnstep.schemas import limits
-from turnstep.schemas.calls import Outcome, Plan
+from turnstep.schemas.calls import Contract, Outcome, Plan
 from turnstep.schemas.consent import Confirmation, Consent
 from turnstep.schemas.events import ActionEvent, Event, Failure, UserMessage
 from turnstep.schemas.expressions import references
-from turnstep.schemas.frozen import size_of
+from turnstep.schemas.frozen import Json, size_of
 from turnstep.workflows.turn import question, variables
 from turnstep.workflows.turn.effects import Superseded, TurnFailed
 from turnstep.workflows.turn.expressions import EvaluationError, Scope, evaluate, without_point_zero
@@ -51,10 +51,14 @@ async def first_repeat(turn: Turn, call: Invocation) -> Outcome | None:
 
 def identity(call: Invocation) -> str:
     """The same for calls that differ only in how they spell their inputs."""
-    properties = (call.contract.parameters or {}).get("properties", {})
+    return identity_of(call.contract, call.inputs)
+
+
+def identity_of(contract: Contract, inputs: Json) -> str:
+    properties = (contract.parameters or {}).get("properties", {})
     defaults = {name: each.get("default") for name, each in properties.items() if isinstance(each, dict)}
-    given = {name: value for name, value in call.inputs.items() if value not in (None, defaults.get(name))}
-    text = json.dumps([call.contract.name, without_point_zero(given)], sort_keys=True)
+    given = {name: value for name, value in inputs.items() if value not in (None, defaults.get(name))}
+    text = json.dumps([contract.name, without_point_zero(given)], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from turnstep.schemas.background import Launch
 from turnstep.schemas.calls import Call, Outcome, Plan
 from turnstep.schemas.consent import Approver, Confirmation
 from turnstep.schemas.conversation import ToolUse
@@ -60,6 +61,9 @@ class Effects(Protocol):
         """The binding's plan and rules as they are now, with the call's inputs settled; or why it could not run."""
 
     async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome: ...
+
+    def launch(self, launch: Launch, label: str) -> None:
+        """Start a call that the turn does not wait for."""
 
     async def confirm(self, question: Confirmation) -> Verdict: ...
 

@@ -1,14 +1,19 @@
 """One call of an action, and all that is learnt about it on its way through the rules."""
 
+import hashlib
+import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from turnstep.schemas.agent import Action
 from turnstep.schemas.calls import Call, Contract, Outcome, Plan
 from turnstep.schemas.consent import Consent, Rules
+from turnstep.schemas.conversation import Memory
 from turnstep.schemas.events import ActionEvent, Failure
 from turnstep.schemas.expressions import Expression
 from turnstep.schemas.frozen import Json
+from turnstep.schemas.statements import Statement
 from turnstep.schemas.trace import Ran
 from turnstep.workflows.turn.expressions import Scope
 from turnstep.workflows.turn.program import declared_schema
@@ -26,7 +31,7 @@ class Condition(NamedTuple):
 @dataclass(eq=False)
 class Invocation:
     action: Action
-    by: Literal["model", "script", "transition", "check", "guard"]
+    by: Literal["model", "script", "transition", "check", "guard", "hook"]
     event: ActionEvent
     """The call as the model would be shown it: its topic, its name, and the inputs that the model gave."""
     scope: Scope
@@ -35,6 +40,8 @@ class Invocation:
     """The caller answers for `confirm = true` itself."""
     alone: bool = True
     """No other call runs beside it, so it can wait for a yes."""
+    then: list[Statement] | None = None
+    """Its callbacks, if its caller can leave them for later. If not, even a `background` binding is waited for."""
 
     contract: Contract = field(init=False)
     """What the conversation recorded of the binding, which may have changed since."""
@@ -63,6 +70,7 @@ class Invocation:
     attempts: list[Failure | None] = field(default_factory=list)
     unknown: Failure | None = None
     """An attempt may have taken effect, whatever a rule says afterwards."""
+    background: Literal["started", "ended"] | None = None
 
     @property
     def name(self) -> str:
@@ -70,7 +78,16 @@ class Invocation:
 
     @property
     def is_judge(self) -> bool:
-        return self.by in ("check", "guard")
+        return self.by in ("check", "guard", "hook")
+
+    @property
+    def is_for_later(self) -> bool:
+        return self.then is not None and (self.rules.background or self.by == "hook")
+
+    @property
+    def digest(self) -> str:
+        """Open conversations have stored these, so it cannot be the more forgiving `consent.identity`."""
+        return hashlib.sha256(json.dumps([self.contract.name, self.inputs], sort_keys=True).encode()).hexdigest()[:32]
 
     @property
     def was_sent(self) -> bool:
@@ -100,6 +117,12 @@ class Invocation:
         """The binding's own, for its inputs."""
         return (self.prepared and self.prepared.inputs) or self.contract.parameters or {}
 
+    def take_key(self, memory: Memory, new_key: Callable[[], str]) -> bool:
+        """A script may well run an unanswered call again. Under the first key, it still takes effect once."""
+        earlier = memory.unanswered.get(self.digest)
+        self.key = earlier or self.key or new_key()
+        return earlier is not None
+
     def request(self, *, repeat: bool) -> Call:
         prepared = self.prepared
         return Call(
@@ -128,4 +151,5 @@ class Invocation:
             answered_by=outcome.answered_by,
             attempts=self.attempts if len(self.attempts) > 1 else [],
             consent=consent,
+            background=self.background,
         )

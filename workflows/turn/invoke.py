@@ -4,8 +4,6 @@ A yes starts the rules again from the first, since the world may have moved whil
 whose binding is no longer the one that they were read from.
 """
 
-import hashlib
-import json
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
@@ -14,7 +12,7 @@ from turnstep.schemas.calls import Outcome, unknown_outcome
 from turnstep.schemas.conversation import ToolUse
 from turnstep.schemas.events import ActionEvent, Failure, must_succeed_first
 from turnstep.schemas.frozen import Json, unreadable
-from turnstep.workflows.turn import budget, consent, provenance
+from turnstep.workflows.turn import background, budget, consent, provenance
 from turnstep.workflows.turn.effects import Doing, Superseded, TurnFailed
 from turnstep.workflows.turn.expressions import evaluate
 from turnstep.workflows.turn.invocation import Invocation
@@ -57,6 +55,13 @@ async def judge(turn: Turn, name: str, by: Literal["check", "guard"], inputs: Js
     return outcome
 
 
+def conclude(turn: Turn, call: Invocation, outcome: Outcome, seconds: float) -> None:
+    """Record how a background call ended."""
+    budget.spend(turn, budget.tokens_of(outcome.usage) if outcome.usage else 0)
+    _remember(turn, call, outcome)
+    _record(turn, call, outcome, seconds)
+
+
 def interrupt(turn: Turn) -> None:
     """Record the calls of a turn that is about to be cancelled."""
     for call in reversed(turn.calls):
@@ -84,7 +89,7 @@ async def _prepare(turn: Turn, call: Invocation) -> Outcome | None:
         return _refusal("retry_later", f"{call.name} did not start. Call it on its own.")
     if call.is_judge:
         return _refusal("escalate", f"{call.name} has rules of its own, so it cannot serve as a {call.by}.")
-    request = call.request(repeat=_take_key(turn, call))
+    request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
     outcome = await turn.effects.prepare(request, turn.label(call.name))
     call.plan = call.prepared = outcome.plan
     return outcome if outcome.failure else None
@@ -103,7 +108,17 @@ async def _check(turn: Turn, call: Invocation) -> Outcome | None:
 
 Rule = Callable[[Turn, Invocation], Awaitable[Outcome | None]]
 # Some of these issue workflow commands, so open conversations depend on this order.
-RULES: list[Rule] = [consent.gates, _order, _prepare, consent.first_repeat, _check, provenance.suspect, consent.ask]
+RULES: list[Rule] = [
+    consent.gates,
+    _order,
+    _prepare,
+    background.has_room,
+    consent.first_repeat,
+    _check,
+    provenance.suspect,
+    consent.ask,
+    background.start,
+]
 
 
 async def _apply_rules(turn: Turn, call: Invocation) -> Outcome | None:
@@ -130,25 +145,13 @@ def _resolved(turn: Turn, call: Invocation) -> Json:
     return {name: value for name, value in values.items() if value is not None or name in picked}
 
 
-def _digest(call: Invocation) -> str:
-    """Open conversations have stored these, so it cannot be the more forgiving `consent.identity`."""
-    return hashlib.sha256(json.dumps([call.contract.name, call.inputs], sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _take_key(turn: Turn, call: Invocation) -> bool:
-    """A script may well run an unanswered call again. Under the first key, it still takes effect once."""
-    earlier = turn.memory.unanswered.get(_digest(call))
-    call.key = earlier or call.key or turn.effects.new_key()
-    return earlier is not None
-
-
 async def _run(turn: Turn, call: Invocation) -> Outcome:
     if call.runs == MOST_RUNS:
         return _refusal("retry_later", f"{call.name} did not start: the workers do not agree on its binding.")
     if call.contract.plan and call.contract.plan.kind == "prompt":
         budget.check(turn)
     turn.effects.emit(Doing(call.action.progress_message or f"Running {call.name}"))
-    request = call.request(repeat=_take_key(turn, call))
+    request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
     request = request.model_copy(update={"metered": budget.is_set(turn.program.settings)})
     known = None if call.runs else call.contract.plan
     call.runs, call.running = call.runs + 1, True
@@ -167,9 +170,9 @@ def _remember(turn: Turn, call: Invocation, outcome: Outcome) -> None:
         return
     if outcome.failure and outcome.failure.outcome_unknown:
         call.unknown = outcome.failure
-        memory.unanswered = dict([*memory.unanswered.items(), (_digest(call), call.key)][-UNANSWERED_KEPT:])
+        memory.unanswered = dict([*memory.unanswered.items(), (call.digest, call.key)][-UNANSWERED_KEPT:])
     elif not (outcome.failure or outcome.again):
-        memory.unanswered.pop(_digest(call), None)
+        memory.unanswered.pop(call.digest, None)
 
 
 def _abandon(turn: Turn, call: Invocation) -> None:
@@ -188,13 +191,16 @@ def _record(turn: Turn, call: Invocation, outcome: Outcome, seconds: float = 0) 
     if call.unknown and outcome.failure:
         outcome, call.refused = outcome.model_copy(update={"failure": call.unknown}), False
     result, failure = outcome.result, outcome.failure
-    turn.memory.ledger = turn.memory.ledger.after(call.contract.name, failure)
-    if call.by == "model" and call.was_sent:
+    if call.background == "started":  # and so has not succeeded yet
+        result = background.STARTED
+    else:
+        turn.memory.ledger = turn.memory.ledger.after(call.contract.name, failure)
+        consent.note_write(turn, call, outcome)
+    if call.by == "model" and call.was_sent and call.background != "ended":
         turn.effects.emit(ToolUse(name=call.name, topic=call.event.module_id, parameters=call.settled))
     turn.effects.emit(call.trace(outcome, seconds))
-    consent.note_write(turn, call, outcome)
     provenance.learn(turn, call, outcome)
-    if call.by == "model" or call.refused:
+    if call.by == "model" or call.refused or (call.background and not call.is_judge):
         if isinstance(result, dict):
             hidden = {output.name for output in call.action.outputs if output.hidden}
             result = {name: value for name, value in result.items() if name not in hidden}

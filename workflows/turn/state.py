@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from turnstep.schemas import limits
-from turnstep.schemas.agent import DEFAULT_ERROR
+from turnstep.schemas.agent import DEFAULT_ERROR, DEFAULT_ESCALATION
 from turnstep.schemas.conversation import Memory, Status
 from turnstep.schemas.events import AgentMessage
 from turnstep.schemas.expressions import Template
@@ -57,6 +57,8 @@ class Turn:
             memory.status = leave.status
             if leave.status == "escalated" and (message := fixed_message(agent.escalation, memory)):
                 self.say(AgentMessage(text=message), fixed=True)
+            elif leave.status == "escalated" and self.effects.revised():
+                self.say(AgentMessage(text=DEFAULT_ESCALATION), fixed=True)
         except Superseded:
             pass
         except Exception as error:

@@ -127,8 +127,9 @@ class Procedure:
         if (action := self.topic.actions.get(statement.action)) is None:
             raise TurnFailed(f'a connected agent has no action "{statement.action}" to run')
         event = ActionEvent(module_id=self.topic.name, action_id=action.name)
-        outcome = await invoke(self.turn, call := Invocation(action, "script", event, self.scope, statement.bound))
-        if call.refused:
+        call = Invocation(action, "script", event, self.scope, statement.bound, then=statement.then)
+        outcome = await invoke(self.turn, call)
+        if call.refused or call.background:
             return
         if outcome.failure:
             raise TurnFailed(f'action "{action.name}" failed ({outcome.failure.kind}): {outcome.failure.message}')

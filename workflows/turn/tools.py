@@ -42,10 +42,13 @@ async def use_tool(
 
     with located(tool, f'tool "{tool.name}"'), callbacks.behind(gates_of(tool)):
         if (action := tool.action) and isinstance(tool.does, UseAction | Delegate):
-            outcome = await invoke(turn, Invocation(action, "model", event, callbacks.scope, tool.does.bound))
-            callbacks.outputs = outcome.result
-            afterwards = action.after_response if isinstance(action, ConnectedAgent) else []
-            return None if outcome.failure else await callbacks.run([*tool.then, *afterwards])
+            connected = isinstance(action, ConnectedAgent)
+            then = [*tool.then, *(action.after_response if isinstance(action, ConnectedAgent) else [])]
+            call = Invocation(
+                action, "model", event, callbacks.scope, tool.does.bound, then=None if connected else then
+            )
+            callbacks.outputs = (outcome := await invoke(turn, call)).result
+            return None if outcome.failure or call.background else await callbacks.run(then)
 
         turn.effects.emit(ToolUse(name=tool.name, topic=topic.name, parameters=picked))
         match tool.does:

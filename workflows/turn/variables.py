@@ -25,6 +25,8 @@ def adopt(program: Program, current: Json) -> Json:
 
 def why_not_values(values: Json) -> str | None:
     """What would be wrong with these values in any agent."""
+    if not isinstance(values, dict):
+        return "the variables must be an object, with a value for each name"
     for name, value in values.items():
         if reason := unreadable(value):
             return f'variable "{name}" {reason}'

@@ -14,7 +14,7 @@ from tests.app.server.serving import SCRIPT, events, served
 from tests.screens import Screen
 from turnstep.app.server import feeds
 from turnstep.testing import ScriptedModel, cut, delayed, say, slowly
-from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.delivery import Delivery
 
 REPLY = "Your payment went out this morning, and should be with them by four."
 
@@ -68,14 +68,14 @@ async def test_a_draft_is_withdrawn_when_the_conversation_ends_or_the_server_sto
 
 
 async def test_followers_join_without_a_query_and_a_turn_costs_no_more_for_them(site, path, monkeypatch):
-    asked, query = Counter(), ConversationClient._query
+    asked, query = Counter(), Delivery.query
 
     async def counted(client, name):
         asked[name.__name__] += 1
         return await query(client, name)
 
     await site.http.put(path)
-    monkeypatch.setattr(ConversationClient, "_query", counted)
+    monkeypatch.setattr(Delivery, "query", counted)
     async with AsyncExitStack() as stack:
         streams = []
         for _ in range(30):

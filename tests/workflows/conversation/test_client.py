@@ -16,7 +16,7 @@ from turnstep.schemas.conversation import ConversationStart
 from turnstep.steps import action
 from turnstep.testing import call, say
 from turnstep.workflows import Conversation, ConversationClient
-from turnstep.workflows.conversation import client as client_module
+from turnstep.workflows.conversation import delivery
 
 AGENT = Agent(name="desk", start="desk", topics=[Topic(name="desk", actions=[Action(name="pay")])])
 
@@ -101,7 +101,7 @@ async def test_a_sender_can_time_out_while_no_worker_answers(relay, queue):
 
 
 async def test_an_outage_that_lasts_is_reported(relay, queue, monkeypatch):
-    monkeypatch.setattr(client_module, "_PAUSE_SECONDS", (0, 0))
+    monkeypatch.setattr(delivery, "_PAUSE_SECONDS", (0, 0))
     conversation = ConversationClient(await relay.client(), queue)
     relay.close()
     with pytest.raises(RPCError):
