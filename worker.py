@@ -23,7 +23,7 @@ from temporalio.converter import (
     PayloadCodec,
 )
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker import ReplayerConfig, Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from turnstep import agentscript
@@ -130,6 +130,12 @@ class TurnstepPlugin(SimplePlugin):
             config["workflows"] = list(dict.fromkeys([*config.get("workflows", []), Conversation, BackgroundAction]))
         if self._workflow_tasks_are_ours_to_limit(config):
             config["max_concurrent_workflow_tasks"] = _WORKFLOW_TASKS
+        return config
+
+    def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
+        config = super().configure_replayer(config)
+        if Conversation in config.get("workflows", []):
+            config["workflows"] = [*config["workflows"], BackgroundAction]
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:  # noqa: A002

@@ -88,7 +88,7 @@ async def test_drafts_cross_a_cluster_whichever_node_each_side_was_given(tmp_pat
 
 async def test_a_turn_never_waits_for_a_frozen_valkey(temporal, queue, valkey, monkeypatch):
     monkeypatch.setattr(shared, "PATIENCE_SECONDS", 3600)
-    agent, settings = Agent(name="desk", topics=[Topic(name="desk")]), {"cache_url": valkey.url}
+    agent, settings = Agent(name="desk", start="desk", topics=[Topic(name="desk")]), {"cache_url": valkey.url}
     async with hosting(temporal, queue, agent, lambda _: slowly(say("Yes."), 0.1), worker_settings=settings) as host:
         valkey.process.send_signal(signal.SIGSTOP)
         replies = [(await host.conversation().send("Hi")).reply for _ in range(2)]
