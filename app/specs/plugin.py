@@ -62,7 +62,7 @@ class SpecPlugin(TurnstepPlugin):
 
 def _uncached(settings: AgentSettings) -> AgentSettings:
     topics = {name: topic.model_copy(update={"cache_variants": 0}) for name, topic in settings.topics.items()}
-    return settings.model_copy(update={"cache_variants": 0, "topics": topics})
+    return settings.model_copy(update={"cache_variants": 0, "topics": topics, "on_waiting": None})
 
 
 class _StubRegistry(Registry):
@@ -77,7 +77,12 @@ class _StubRegistry(Registry):
         self._stubbings, self._live = stubbings, live
 
     def contract(self, target: str) -> Contract | None:
-        return self._described.contract(target)
+        """A case judges one turn, so that must wait for a background action, and see its outputs."""
+        contract = self._described.contract(target)
+        if not (contract and contract.plan and contract.rules.background):
+            return contract
+        rules = contract.rules.model_copy(update={"background": False})
+        return contract.model_copy(update={"plan": contract.plan.model_copy(update={"rules": rules})})
 
     def _runner(self, call: Call) -> Runner[Any]:
         stubbing = self._stubbings.get(call.conversation_id or "")

@@ -23,6 +23,7 @@ def reply_with_the_result(request):
         ("docs/embedding.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
         ("docs/conversations.md", [call("bookings"), call("cancel_booking", reference="B42")], "B42 is cancelled."),
         ("docs/streaming.md", [say("Breakfast is at seven.")], "Breakfast is at seven.\nTurn 1 is over."),
+        ("docs/people.md", [call("export_statements", year=2025), say("Soon."), say("Done.")], "background Done."),
         ("docs/consent.md", [call("refund", amount=120)], "Refund 120 euros for the tent?\nRefunded."),
     ],
 )

@@ -5,12 +5,12 @@ from collections import Counter
 from itertools import islice
 
 from tests.limits.depot import depot
-from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation import pacing
+from turnstep.workflows.conversation.delivery import Delivery
 
 
-async def test_clients_of_one_process_together_keep_ten_updates_in_flight(temporal, queue, monkeypatch):
-    attempt, seen = ConversationClient._attempt, Counter()
+async def test_clients_of_one_process_together_keep_nine_updates_in_flight(temporal, queue, monkeypatch):
+    attempt, seen = Delivery._attempt, Counter()
 
     async def counted(*arguments):
         seen["now"] += 1
@@ -20,11 +20,11 @@ async def test_clients_of_one_process_together_keep_ten_updates_in_flight(tempor
         finally:
             seen["now"] -= 1
 
-    monkeypatch.setattr(ConversationClient, "_attempt", counted)
+    monkeypatch.setattr(Delivery, "_attempt", counted)
     async with depot(temporal, queue) as host:
         await host.conversation(queue).send("person")
         turns = await asyncio.gather(*(host.conversation(queue).send("hello") for _ in range(60)))
-    assert (seen["most"], sorted(turn.number for turn in turns)) == (10, list(range(2, 62)))
+    assert (seen["most"], sorted(turn.number for turn in turns)) == (9, list(range(2, 62)))
     assert not pacing._places
 
 
