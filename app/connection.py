@@ -30,12 +30,13 @@ class Connection:
     client: Client
     settings: Settings
 
-    def link(self, conversation_id: str) -> str | None:
+    def link(self, conversation_id: str, run_id: str | None = None) -> str | None:
         """A conversation's page in the Temporal UI, if its address is known."""
         if not self.settings.ui_url:
             return None
         namespace, workflow_id = quote(self.client.namespace, safe=""), quote(conversation_id, safe="")
-        return f"{self.settings.ui_url.rstrip('/')}/namespaces/{namespace}/workflows/{workflow_id}"
+        run = f"/{run_id}/history" if run_id else ""
+        return f"{self.settings.ui_url.rstrip('/')}/namespaces/{namespace}/workflows/{workflow_id}{run}"
 
 
 @asynccontextmanager

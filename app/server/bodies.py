@@ -64,8 +64,15 @@ class Start(Body):
     """Values for the actions alone, such as a tenant. No model sees them."""
 
 
-class Reply(Body):
-    """What a person says to the user."""
+class ByStaff(Body):
+    """A request from a member of staff."""
+
+    actor: str | None = Field(default=None, min_length=1, max_length=limits.ACTOR_CHARACTERS)
+    """Who makes it, for the record."""
+
+
+class Reply(ByStaff):
+    """What a person, or the host, says to the user."""
 
     text: Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_CHARACTERS), AfterValidator(_not_blank)]
 
@@ -94,18 +101,23 @@ class Message(Said):
     """Used only if this message is the one that starts the conversation."""
 
 
-class Verdict(Body):
+class Verdict(ByStaff):
     """The answer to a confirmation."""
 
     approved: bool
-    actor: str | None = Field(default=None, min_length=1, max_length=limits.ACTOR_CHARACTERS)
-    """Who on the staff answers, for the record."""
 
 
-class Values(Body):
+class Values(ByStaff):
     """Variables to write. Others keep their values."""
 
     variables: Variables
+
+
+class Link(Body):
+    """A page of the Temporal UI."""
+
+    link: str | None
+    """Unset without TURNSTEP_UI_URL, or once the run has passed Temporal's retention."""
 
 
 class Accepted(Body):

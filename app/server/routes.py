@@ -12,10 +12,12 @@ from turnstep.app.server import following, idempotency
 from turnstep.app.server.bodies import (
     Accepted,
     Agents,
+    ByStaff,
     Conversation,
     Id,
     Key,
     Lifetime,
+    Link,
     Message,
     Reply,
     Start,
@@ -29,6 +31,7 @@ from turnstep.app.server.problems import Problem, Refused
 from turnstep.app.server.visitors.tokens import VisitorTokens
 from turnstep.schemas.conversation import Transcript, TurnResult
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.transcript import run_of_turn
 
 TURNS_PER_PAGE = 200
 CONVERSATION = "/conversations/{conversation_id}"
@@ -64,6 +67,11 @@ async def _message(message_id: Id, conversation: Existing, gateway: Through) -> 
     return await gateway.turn_of(conversation, message_id) or Accepted(message_id=message_id)
 
 
+async def _actor(by: ByStaff | None = None) -> str | None:
+    return by.actor if by else None
+
+
+Actor = Annotated[str | None, Depends(_actor)]
 Sent = Annotated[TurnResult | Accepted, Depends(_message)]
 Wait = Annotated[bool, Query(description="If false, answer as soon as the message is accepted.")]
 After = Annotated[int | None, Query(ge=0, description="Begin with the turns numbered above this.")]
@@ -151,9 +159,11 @@ async def follow_conversation(
     after: After = None,
     last_event_id: LastEventId = None,
     text: WithText = False,
+    interventions: Annotated[bool, Query(description="Add `intervention` events, for what staff do.")] = False,
 ) -> AsyncIterator[ServerSentEvent]:
     """`state`, `progress` and `turn` events, until the conversation ends or there is a `problem`."""
-    changes = following.follow(gateway, conversation, after if last_event_id is None else last_event_id, text)
+    after = after if last_event_id is None else last_event_id
+    changes = following.follow(gateway, conversation, after, text, interventions)
     async for event in following.as_events(changes):
         yield event
 
@@ -174,6 +184,13 @@ async def read_turn(number: Annotated[int, Path(ge=1)], conversation: Existing, 
         return found.turns[0]
     cause = "has passed Temporal's retention" if number <= found.expired else "has not finished"
     raise Refused("not_found", f"turn {number} {cause}")
+
+
+@api.get(CONVERSATION + "/turns/{number}/link")
+async def link_to_turn(number: Annotated[int, Path(ge=1)], conversation: Existing, gateway: Through) -> Link:
+    """The run that took a turn, in the Temporal UI. A long conversation has many runs."""
+    run_id = await gateway.read(run_of_turn(gateway.connection.client, conversation.id, number), needs_worker=False)
+    return Link(link=run_id and gateway.connection.link(conversation.id, run_id))
 
 
 @api.post(CONVERSATION + "/confirmations/{confirmation_id}")
@@ -205,33 +222,54 @@ async def issue_visitor_token(
 @api.post(CONVERSATION + "/replies")
 async def reply_as_person(reply: Reply, conversation: Existing, gateway: Through, key: Key = None) -> TurnResult:
     """Answer an escalated conversation."""
-    turn = await gateway.change(conversation.reply_as_person(reply.text, message_id=key))
+    turn = await gateway.change(conversation.reply_as_person(reply.text, message_id=key, actor=reply.actor))
     idempotency.refuse_unless(turn.by_person and turn.reply == reply.text)
     return turn
+
+
+@api.post(CONVERSATION + "/announcements")
+async def announce(news: Reply, conversation: Existing, gateway: Through, key: Key = None) -> TurnResult:
+    """Speak first: a turn whose reply is the text, which the model later sees as its own."""
+    turn = await gateway.change(conversation.announce(news.text, message_id=key, actor=news.actor))
+    idempotency.refuse_unless(turn.origin == "announcement" and turn.replies[:1] == [news.text])
+    return turn
+
+
+@api.post(CONVERSATION + "/stop")
+async def stop(conversation: Existing, gateway: Through, actor: Actor) -> Conversation:
+    """Cancel the running turn, or withdraw the question that waits. The conversation goes on."""
+    return gateway.view(conversation, await gateway.change(conversation.stop(actor=actor)))
+
+
+@api.post(CONVERSATION + "/take-over")
+async def take_over(conversation: Existing, gateway: Through, actor: Actor) -> Conversation:
+    """Stop, and make the conversation `escalated`, without the agent's say."""
+    return gateway.view(conversation, await gateway.change(conversation.take_over(actor=actor)))
 
 
 @api.patch(CONVERSATION)
 async def set_variables(values: Values, conversation: Existing, gateway: Through) -> Conversation:
     """Write variables between turns, linked ones included: all of them, or none."""
-    return gateway.view(conversation, await gateway.change(conversation.set_variables(values.variables)))
+    writing = conversation.set_variables(values.variables, actor=values.actor)
+    return gateway.view(conversation, await gateway.change(writing))
 
 
 @api.post(CONVERSATION + "/hand-back")
-async def hand_back(conversation: Existing, gateway: Through) -> Conversation:
+async def hand_back(conversation: Existing, gateway: Through, actor: Actor) -> Conversation:
     """Return an escalated conversation to the agent."""
-    return gateway.view(conversation, await gateway.change(conversation.hand_back()))
+    return gateway.view(conversation, await gateway.change(conversation.hand_back(actor=actor)))
 
 
 @api.post(CONVERSATION + "/upgrade")
-async def upgrade(conversation: Existing, gateway: Through) -> Conversation:
+async def upgrade(conversation: Existing, gateway: Through, actor: Actor) -> Conversation:
     """Move to the script that the workers have now."""
-    return gateway.view(conversation, await gateway.change(conversation.upgrade()))
+    return gateway.view(conversation, await gateway.change(conversation.upgrade(actor=actor)))
 
 
 @api.post(CONVERSATION + "/end", status_code=204)
-async def end(conversation: Existing, gateway: Through) -> None:
+async def end(conversation: Existing, gateway: Through, actor: Actor) -> None:
     """End the conversation, cancelling any running turn. Its transcript stays."""
-    await gateway.read(conversation.end())
+    await gateway.read(conversation.end(actor=actor))
 
 
 def unfinished(accepted: Accepted) -> Response:
