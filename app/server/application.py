@@ -63,6 +63,8 @@ async def serving(
     gateway: Gateway, listener: socket.socket, token: str | None = None, visitors: Visitors | None = None
 ) -> AsyncIterator[None]:
     """On leaving, streams end, and requests that still wait are told to try again."""
+    # Connections inherit this. asyncio leaves it off for a socket of `create_server`, and a body then waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         guarded(gateway, token, visitors or Visitors()),
         lifespan="off",
