@@ -58,7 +58,8 @@ def entry_view(entry: TraceEntry) -> Iterator[Text]:
             yield _row("instructions", entry.instructions or "(none)", "dim")
             yield _row("offered", ", ".join(entry.offered) or ("(not known)" if entry.left_out else "(no tools)"))
             if entry.left_out:
-                yield _row("left out", f"{entry.left_out}, by the shortlist", "yellow")
+                how = f", on words alone: {entry.no_embeddings}" if entry.no_embeddings else ""
+                yield _row("left out", f"{entry.left_out}, by the shortlist{how}", "yellow")
             for tool, reason in entry.withheld.items():
                 yield _row("withheld", f"{tool}: {reason}", "yellow")
             if entry.routing:

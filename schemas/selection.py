@@ -50,6 +50,8 @@ class ModelOptions(Frozen):
     """Offer only this many actions: those whose words best match the recent conversation."""
     max_history_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
     """Earlier turns are dropped until the history fits, by an estimate. The newest turn is always whole."""
+    shortlist_ranking: Literal["bm25", "hybrid"] | None = added(None, format=2)
+    """With `hybrid`, embeddings count beside the words."""
     router: Literal["embedding", "model"] | None = added(None, format=2)
     """With `embedding`, a plain choice of an action without parameters is made without the model."""
     router_min_score: Annotated[float, Field(ge=0, le=1)] | None = added(None, format=2)
@@ -58,7 +60,7 @@ class ModelOptions(Frozen):
 
     @property
     def uses_embeddings(self) -> bool:
-        return self.router == "embedding"
+        return self.router == "embedding" or self.shortlist_ranking == "hybrid"
 
 
 class Options(ModelOptions):
@@ -115,6 +117,8 @@ class Shortlist(Record):
     left_out: int
     runners_up: list[str]
     """The best few of those left out."""
+    no_embeddings: str = added("")
+    """Why a hybrid ranking went by words alone, if it did."""
 
 
 class Routing(Record):

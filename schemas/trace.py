@@ -36,6 +36,8 @@ class Selected(Record):
     """The tools that the model was shown."""
     left_out: int = added(0)
     """How many more the option `shortlist` kept from it."""
+    no_embeddings: str = added("")
+    """Why a hybrid shortlist went by words alone, if it did."""
     withheld: dict[str, str] = {}
     """Each tool that the model was not shown, with the condition that kept it back."""
     pick: str | None = None

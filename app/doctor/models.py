@@ -66,7 +66,7 @@ def _uses(settings: Settings, config: Config) -> list[tuple[str, Json]]:
     for options in wanted:
         use(options.pop("model_name", None) or settings.model, options)
     for name in (settings.model, *config.models):
-        if name not in dict(uses):
+        if name not in dict(uses) and (name == settings.model or name != settings.embedding_model):
             use(name, {})
     return uses
 

@@ -6,6 +6,7 @@ import re
 
 from turnstep.agentscript import ScriptError, fragments
 from turnstep.app.check.models import unknown_fallbacks
+from turnstep.app.doctor.embeddings import embedding_parts
 from turnstep.app.doctor.findings import Finding, Part, Trial
 from turnstep.app.doctor.models import model_parts
 from turnstep.app.doctor.services import cache, mcp_server, temporal
@@ -58,6 +59,7 @@ def parts_of(settings: Settings, faults: list[str]) -> list[Part]:
             if isinstance(binding, McpBinding)
         ),
         *model_parts(settings, config),
+        *embedding_parts(settings, config),
     ]
 
 

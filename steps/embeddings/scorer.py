@@ -56,6 +56,8 @@ class Scorer:
         self._cuts = 1 - 1 / np.sqrt(1 + spreads**2 / (SHRINKAGE * usual_spread))
         self._centres = self._shrunk(centres)
         self._floor = min(float((self._shrunk(unrelated) @ self._centres.T).mean()), 0.999)
+        self.cohesion = _cohesion(actions, min(float((unrelated @ unit(centres).T).mean()), 0.999))
+        """How well a typical text is foretold by the others of its action, from 0 to 1."""
         self.nbytes: int = self._directions.nbytes + self._centres.nbytes
 
     def scores(self, messages: Matrix) -> Matrix:
@@ -65,6 +67,11 @@ class Scorer:
 
     def _shrunk(self, vectors: Matrix) -> Matrix:
         return unit(vectors - (vectors @ self._directions.T * self._cuts) @ self._directions)
+
+
+def _cohesion(actions: Sequence[Matrix], floor: float) -> float:
+    left_out = [(texts * unit(texts.sum(axis=0) - texts)).sum(axis=1) for texts in actions if len(texts) > 1]
+    return (float(np.median(np.concatenate(left_out))) - floor) / (1 - floor) if left_out else 0
 
 
 def unit(vectors: Matrix) -> Matrix:

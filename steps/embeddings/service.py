@@ -66,17 +66,19 @@ class Embeddings:
         self._kept: LRUCache[str, Any] = LRUCache(KEPT_BYTES, getsizeof=lambda result: result.nbytes + 1000)
         self._failure, self._paused_until = "", 0.0
 
-    async def scores(self, actions: ActionTexts, message: str) -> list[float]:
-        """How well a message fits each action, on the scale of `Scorer`."""
+    async def scores(self, actions: ActionTexts, message: str) -> tuple[list[float], float]:
+        """How well a message fits each action, and the actions' cohesion, as `Scorer` has them."""
         scorer = await self._result(f"scorer {actions.digest}", lambda vectors: vectors.scorer(actions.texts))
         with self._pausing():
-            return list(scorer.scores(await self._of([message]))[0].tolist())
+            return list(scorer.scores(await self._of([message]))[0].tolist()), scorer.cohesion
 
-    async def cosines(self, actions: ActionTexts, messages: Sequence[str]) -> list[list[float]]:
-        """For each message, with each action. This takes thousands of actions."""
+    async def closeness(self, actions: ActionTexts, messages: Sequence[tuple[str, float]]) -> list[float]:
+        """Each action's cosines with the messages, summed by their weights. This takes thousands of actions."""
         centres = await self._result(f"centres {actions.digest}", lambda vectors: vectors.centres(actions.texts))
         with self._pausing():
-            return list((await self._of(messages) @ centres.T).tolist())
+            texts, weights = zip(*messages, strict=True)
+            query = sum(weight * vector for weight, vector in zip(weights, await self._of(texts), strict=True))
+            return list((centres @ query).tolist())
 
     async def prepare(self, actions: ActionTexts, seconds: float = START_SECONDS) -> None:
         """Load the model and read these texts, so that no user waits for that."""

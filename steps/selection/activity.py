@@ -41,6 +41,7 @@ from turnstep.steps.selection.picks import picks
 from turnstep.steps.selection.prepare import Prepared, fit_prompt, prepare, validated
 from turnstep.steps.selection.repair import ask
 from turnstep.steps.selection.router import Router
+from turnstep.steps.selection.shortlist import Shortlister
 from turnstep.steps.telemetry.observers import observe_selection
 
 KEPT_ACTIONS_BYTES = 8 * limits.MIB
@@ -61,6 +62,7 @@ class Selector:
         self._models = Models(settings, config or Config(), model)
         self._cache = SelectionCache(open_cache(settings, codec))
         self._embeddings = Embeddings(settings, config or Config())
+        self._shortlister = Shortlister(self._embeddings)
         self._router = Router(self._embeddings, registry)
         self._drafting = Drafting(settings, codec)
         self._actions: LRUCache[str, list[CustomAction]] = LRUCache(KEPT_ACTIONS_BYTES, getsizeof=size_of)
@@ -90,7 +92,7 @@ class Selector:
         with _as_json():
             prepared = prepare(request, self._models.default_name)
             ledger = request.ledger or Ledger.of(request.history)
-            offer = offer_for(prepared.options, prepared.history, ledger, self._registry)
+            offer = await offer_for(prepared.options, prepared.history, ledger, self._registry, self._shortlister)
         routed, routing = None, None
         if prepared.options.router == "embedding":
             routed, routing = await self._router.route(request.history, prepared.options, offer)

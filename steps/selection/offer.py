@@ -18,7 +18,7 @@ from turnstep.steps.json_schema.schema import InvalidSchema, Schema, compiled
 from turnstep.steps.json_schema.simplify import without
 from turnstep.steps.models.model import LEGAL_NAME, ModelTool
 from turnstep.steps.selection.errors import InvalidRequest
-from turnstep.steps.selection.shortlist import shortlisted
+from turnstep.steps.selection.shortlist import KEPT_ACTIONS, Shortlister
 from turnstep.steps.selection.withholding import Withholding
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,9 @@ class Offer:
         return suffixed if taken or suffixed in self.tools or not LEGAL_NAME.fullmatch(action_id) else action_id
 
 
-def offer_for(options: Options, history: list[Event], ledger: Ledger, registry: Registry | None) -> Offer:
+async def offer_for(
+    options: Options, history: list[Event], ledger: Ledger, registry: Registry | None, shortlister: Shortlister
+) -> Offer:
     built_in = registry.offered() if registry else []
     enabled = _enabled([_REPLY, *built_in], options)
     withholding = Withholding(
@@ -82,7 +84,8 @@ def offer_for(options: Options, history: list[Event], ledger: Ledger, registry: 
     # Names are given before the cut, so that an action keeps its name from one shortlist to the next.
     named, shortlist = dict(zip(_wire_names(allowed), allowed, strict=True)), None
     if options.shortlist and len(named) > options.shortlist:
-        named, shortlist = shortlisted(named, history, options.shortlist)
+        hybrid = options.shortlist_ranking == "hybrid"
+        named, shortlist = await shortlister.cut(named, history, options.shortlist, hybrid=hybrid)
     if len(named) > limits.ACTIONS_OFFERED:
         raise InvalidRequest(
             f"{len(allowed)} actions are offered, past the limit of {limits.ACTIONS_OFFERED} at once; "
@@ -133,7 +136,7 @@ def _wire_names(actions: list[CustomAction]) -> list[str]:
     return [name if uses[name] == 1 and LEGAL_NAME.fullmatch(name) else fallback for name, fallback in pairs]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=KEPT_ACTIONS)
 def _suffixed(module_id: str, action_id: str) -> str:
     """A legal name that depends on nothing else in the request."""
     digest = hashlib.sha256(f"{len(module_id)}:{module_id}{action_id}".encode()).hexdigest()

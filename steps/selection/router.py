@@ -10,7 +10,9 @@ from turnstep.steps.selection.follow_ups import why_not_alone
 from turnstep.steps.selection.offer import Offer, OfferedTool, Registry
 from turnstep.steps.selection.repair import fault_in
 
-MIN_SCORE, MIN_MARGIN = 0.35, 0.05
+LOOSE, TIGHT = (0.4, 0.27, 0.09), (0.6, 0.35, 0.05)
+"""A cohesion, with the least score and margin that go with it. Where an action's own examples are unlike each other,
+a right message scores less, and a small lead means less."""
 SCORES_TOLD = 3
 _MOVES = ("@transition", "@delegate")
 
@@ -29,14 +31,16 @@ class Router:
             return None, Routing(reason=reason)
         actions = {name: tool.action for name, tool in offer.tools.items()}
         try:
-            scores = await self._embeddings.scores(ActionTexts(list(map(texts_of, actions.values()))), message.text)
+            scores, cohesion = await self._embeddings.scores(
+                ActionTexts(list(map(texts_of, actions.values()))), message.text
+            )
         except NoEmbeddings as error:
             return None, Routing(reason=str(error))
         best = sorted(zip(scores, actions, strict=True), key=lambda pair: -pair[0])[:SCORES_TOLD]
         told = {f"{actions[name].module_id}.{actions[name].action_id}": round(score, 3) for score, name in best}
         response = ModelResponse(call=ToolCall(name=(name := best[0][1]), arguments={}))
         reason = (
-            _doubt([score for score, _ in best], options)
+            _doubt([score for score, _ in best], cohesion, options)
             or self._objection(offer.tools[name], message.text)
             or await fault_in(response, offer)
         )
@@ -67,9 +71,13 @@ def _takes_parameters(tool: OfferedTool) -> bool:
     return bool(schema.names or schema.source.get("additionalProperties") or schema.source.get("patternProperties"))
 
 
-def _doubt(scores: list[float], options: Options) -> str | None:
-    least = MIN_SCORE if options.router_min_score is None else options.router_min_score
-    margin = MIN_MARGIN if options.router_min_margin is None else options.router_min_margin
+def _doubt(scores: list[float], cohesion: float, options: Options) -> str | None:
+    tightness = min(max((cohesion - LOOSE[0]) / (TIGHT[0] - LOOSE[0]), 0), 1)
+    _, least, margin = (
+        round(loose + tightness * (tight - loose), 3) for loose, tight in zip(LOOSE, TIGHT, strict=True)
+    )
+    least = least if options.router_min_score is None else options.router_min_score
+    margin = options.router_min_margin or margin
     if scores[0] < least:
         return f"no score reaches {least:g}"
     if scores[1:] and scores[0] - scores[1] < margin:

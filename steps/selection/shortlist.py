@@ -1,14 +1,19 @@
-"""Rank a large catalogue of actions against the recent conversation, by BM25."""
+"""Rank a large catalogue of actions against the recent conversation, by BM25 and, if asked, by embeddings too."""
 
+import heapq
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+from cachetools import LRUCache
 
 from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
 from turnstep.schemas.selection import CustomAction, Shortlist
+from turnstep.steps.embeddings.service import ActionTexts, Embeddings
+from turnstep.steps.embeddings.sources import NoEmbeddings, texts_of
 
 SATURATION, LENGTH_PENALTY = 1.2, 0.75
 """BM25's usual k1 and b."""
@@ -19,6 +24,7 @@ FADE = 0.5
 """An event's weight, against that of the next one."""
 QUERY_CHARACTERS = 4000
 RUNNERS_UP = 5
+KEPT_ACTIONS = 20_000
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 # Thai, kana and Han are written without spaces, so each of their characters is a word.
@@ -26,33 +32,82 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
-def shortlisted(
-    named: dict[str, CustomAction], history: Sequence[Event], size: int
-) -> tuple[dict[str, CustomAction], Shortlist]:
-    """The best `size` actions, in the catalogue's order, so that the same set always makes the same prompt."""
-    best = ranked(list(named.values()), history)[: size + RUNNERS_UP]
-    kept = {id(action) for action in best[:size]}
-    labels = [f"{action.module_id}.{action.action_id}" for action in best]
-    report = Shortlist(offered=labels[:size], left_out=len(named) - size, runners_up=labels[size:])
-    return {name: action for name, action in named.items() if id(action) in kept}, report
+class Catalogue:
+    """A list of actions, read once for all the selections that rank it."""
+
+    def __init__(self, actions: list[CustomAction]) -> None:
+        self.actions = actions
+        documents = [_document("\n".join(_texts(action))) for action in actions]
+        total_length = sum(document.total() for document in documents) or 1
+        self._holders: dict[str, dict[int, float]] = defaultdict(dict)
+        for index, counts in enumerate(documents):
+            damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * counts.total() * len(actions) / total_length)
+            for term, count in counts.items():
+                self._holders[term][index] = count / (count + damping)
+
+    @cached_property
+    def texts(self) -> ActionTexts:
+        return ActionTexts(list(map(texts_of, self.actions)))
+
+    def bm25(self, history: Sequence[Event]) -> list[float]:
+        scores = [0.0] * len(self.actions)
+        for term, weight in sorted(_query(history).items()):
+            holders = self._holders.get(term, {})
+            worth = weight * math.log((len(scores) + 1) / (len(holders) + 0.5))
+            for index, share in holders.items():
+                scores[index] += worth * share
+        return scores
 
 
-def ranked(actions: Sequence[CustomAction], history: Sequence[Event]) -> list[CustomAction]:
-    """The best match first. Equals keep their order."""
-    query = _query(history)
-    documents = [_document("\n".join(_texts(action))) for action in actions]
-    matches = [sorted(document.keys() & query.keys()) for document in documents]
-    holders = Counter(term for terms in matches for term in terms)
-    worth = {term: query[term] * math.log((len(actions) + 1) / (count + 0.5)) for term, count in holders.items()}
-    lengths = [document.total() for document in documents]
-    total_length = sum(lengths) or 1
+class Shortlister:
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        self._catalogues: LRUCache[int, Catalogue] = LRUCache(KEPT_ACTIONS, getsizeof=lambda each: len(each.actions))
 
-    def score(index: int) -> float:
-        damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths[index] * len(actions) / total_length)
-        counts = documents[index]
-        return sum(worth[term] * counts[term] / (counts[term] + damping) for term in matches[index])
+    async def cut(
+        self, named: dict[str, CustomAction], history: Sequence[Event], size: int, *, hybrid: bool
+    ) -> tuple[dict[str, CustomAction], Shortlist]:
+        """The best `size` actions, in the catalogue's order, so that the same set always makes the same prompt."""
+        names, catalogue, failure = list(named), self._catalogue(list(named.values())), ""
+        scores = catalogue.bm25(history)
+        if hybrid and (messages := _messages(history)):
+            try:
+                scores = _fused(scores, await self._embeddings.closeness(catalogue.texts, messages))
+            except NoEmbeddings as error:
+                failure = str(error)
+        # Equals keep their order.
+        best = heapq.nlargest(size + RUNNERS_UP, range(len(names)), key=scores.__getitem__)
+        labels = [f"{action.module_id}.{action.action_id}" for action in (named[names[index]] for index in best)]
+        report = Shortlist(
+            offered=labels[:size], left_out=len(named) - size, runners_up=labels[size:], no_embeddings=failure
+        )
+        return {names[index]: named[names[index]] for index in sorted(best[:size])}, report
 
-    return [actions[index] for index in sorted(range(len(actions)), key=score, reverse=True)]
+    def _catalogue(self, actions: list[CustomAction]) -> Catalogue:
+        key = hash(tuple(action.description for action in actions))
+        if (catalogue := self._catalogues.get(key)) is None or catalogue.actions != actions:
+            catalogue = Catalogue(actions)
+            if len(actions) <= KEPT_ACTIONS:
+                self._catalogues[key] = catalogue
+        return catalogue
+
+
+def _fused(*rankings: list[float]) -> list[float]:
+    """Each ranking's best counts as 1, since their scales have nothing in common."""
+    fused = [0.0] * len(rankings[0])
+    for scores in rankings:
+        low = min(scores)
+        span = (max(scores) - low) or 1
+        fused = [total + (score - low) / span for total, score in zip(fused, scores, strict=True)]
+    return fused
+
+
+def _messages(history: Sequence[Event]) -> list[tuple[str, float]]:
+    """The newest user message and the exchange before it, each with its weight."""
+    said = [event for event in history if not isinstance(event, ActionEvent) and event.text.strip()]
+    while said and not isinstance(said[-1], UserMessage):
+        said.pop()
+    return [(event.text, FADE**age) for age, event in enumerate(reversed(said[-3:]))]
 
 
 def _query(history: Sequence[Event]) -> dict[str, float]:

@@ -6,6 +6,7 @@ the binding that it stands for, and only those are compared.
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.events import Ledger, must_succeed_first
@@ -19,13 +20,22 @@ Contracts = Callable[[str], Contract | None]
 
 class Withholding:
     def __init__(self, ledger: Ledger, known: list[CustomAction], contract: Contracts) -> None:
-        self._ledger, self._contract = ledger, contract
-        self._by_id: dict[str, list[CustomAction]] = defaultdict(list)
-        for action in known:
-            self._by_id[action.action_id].append(action)
-            self._by_id[f"{action.module_id}.{action.action_id}"].append(action)
+        self._ledger, self._known, self._contract = ledger, known, contract
         self._bindings = {action.smart_chain_binding_name for action in known}
-        self._succeeded, self._unsettled = self._resolved(ledger.succeeded), self._resolved(ledger.unsettled)
+        self._unsettled = self._resolved(ledger.unsettled)
+
+    @cached_property
+    def _succeeded(self) -> set[str | int]:
+        return self._resolved(self._ledger.succeeded)
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[CustomAction]]:
+        """Most selections have no use for it, and among thousands of actions it is their largest cost."""
+        by_id = defaultdict(list)
+        for action in self._known:
+            by_id[action.action_id].append(action)
+            by_id[f"{action.module_id}.{action.action_id}"].append(action)
+        return by_id
 
     def reason(self, action: CustomAction) -> str | None:
         """Why the action may not run now, if there is a reason."""
@@ -33,6 +43,8 @@ class Withholding:
             return UNSETTLED
         contract = self._contract(action.smart_chain_binding_name)
         bindings = contract.requires if contract else []
+        if not (action.requires or bindings):
+            return None
         return must_succeed_first(
             name
             for name in dict.fromkeys([*action.requires, *bindings])

@@ -139,6 +139,7 @@ def _told(topic: CompiledTopic, sent: list[str], withheld: dict[str, str], selec
     return {
         "offered": [name for name in offered if not shortlist or f"{topic.name}.{name}" in shortlist.offered],
         "left_out": shortlist.left_out if shortlist else 0,
+        "no_embeddings": shortlist.no_embeddings if shortlist else "",
         "withheld": withheld | selection.withheld,
         "pick": selection.action_id,
         "parameters": {} if selection.is_reply else selection.parameters,

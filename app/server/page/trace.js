@@ -89,6 +89,7 @@ const STEPS = {
         ),
         row("Offered", chips.length ? el("ul.chips", chips) : el("span", entry.left_out ? "Not known" : "No tools")),
         row("Left out", entry.left_out > 0 && el("span", `${count(entry.left_out, "tool")}, by the shortlist`)),
+        row("Ranking", entry.no_embeddings && el("span", `By words alone: ${entry.no_embeddings}`)),
         row("Withheld", reasons.length > 0 && el("ul.withheld", reasons)),
         routing && row("Router", el("span", routingOf(routing))),
         Object.entries(passed_over).map(([model, cause]) => row("Passed over", el("span", el("code", model), `: ${cause}`))),
