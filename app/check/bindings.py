@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from turnstep.agentscript.diagnostics import quote
-from turnstep.app.check import collisions, consent, wording
-from turnstep.app.check.collisions import ShownTool
+from turnstep.app.check import consent, wording
+from turnstep.app.check.collisions import Compare, ShownTool
 from turnstep.app.check.findings import Finding
 from turnstep.app.check.offers import is_described
 from turnstep.schemas.agent import Agent, actions_of
 from turnstep.steps.actions.catalog import Catalog
 
 
-def check(catalog: Catalog) -> Iterator[Finding]:
+def check(catalog: Catalog, compare: Compare) -> Iterator[Finding]:
     """A model sees a module's actions as they are, and of any other binding only what a script leaves unsaid."""
     for entry in catalog.entries.values():
         terms, name = entry.runner.terms, entry.action_id
@@ -23,8 +23,11 @@ def check(catalog: Catalog) -> Iterator[Finding]:
                 name, [key for key in properties if not is_described(properties[key])], None
             )
         yield from wording.check_outputs(name, len(terms.outputs), None)
-    offered = [ShownTool(action.smart_chain_binding_name, action.description) for action in catalog.offered()]
-    yield from collisions.check(offered, "among the modules")
+    offered = [
+        ShownTool(action.smart_chain_binding_name, action.description, examples=action.examples)
+        for action in catalog.offered()
+    ]
+    yield from compare(offered, "among the modules")
     yield from consent.check_bindings(catalog)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from turnstep.agentscript import Diagnostic
 from turnstep.agentscript.diagnostics import Report
 from turnstep.agentscript.loading import parse_file
-from turnstep.app.check import flow, offers
+from turnstep.app.check import collisions, flow, offers
+from turnstep.app.check.collisions import Compare
 from turnstep.app.check.findings import Finding
 from turnstep.schemas.agent import Agent
 
@@ -30,15 +31,16 @@ class Checked:
         return Checked(self.file, kept, self.agent)
 
 
-def check_script(file: str, catalog: Catalog | None = None) -> Checked:
+def check_script(file: str, catalog: Catalog | None = None, compare: Compare = collisions.check) -> Checked:
     script = parse_file(file)
-    found = diagnostics(findings(script.agent, catalog), file, script.lines) if script.agent else []
+    found = diagnostics(findings(script.agent, catalog, compare), file, script.lines) if script.agent else []
     in_order = sorted([*script.diagnostics, *found], key=lambda one: (one.line or 0, one.column or 0))
     return Checked(file, in_order, script.agent)
 
 
-def findings(agent: Agent, catalog: Catalog | None) -> Iterator[Finding]:
-    yield from offers.check(agent, catalog.contract if catalog else lambda _: None)
+def findings(agent: Agent, catalog: Catalog | None, compare: Compare = collisions.check) -> Iterator[Finding]:
+    settings = catalog.config.agent.get(agent.name) if catalog else None
+    yield from offers.check(agent, catalog.contract if catalog else lambda _: None, settings, compare)
     if catalog is None:
         yield from flow.check(agent)
         return

@@ -1,6 +1,6 @@
 """Tools that a model is offered together, and cannot tell apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from turnstep.agentscript.diagnostics import Position, quote
@@ -11,7 +11,6 @@ from turnstep.schemas.expressions import Comparison, Constant, Expression, Logic
 from turnstep.schemas.limits import ACTIONS_OFFERED
 
 _ALIKE = 0.75
-"""The share of their terms that two descriptions have in common."""
 _COMPARED = 2000
 """How many characters of a description count. Many tools can inherit one long description."""
 
@@ -24,6 +23,11 @@ class ShownTool:
     gates: Sequence[Gate] = ()
     topic: str | None = None
     """Where it leads, if that is all it does."""
+    examples: Sequence[str] = ()
+
+
+Compare = Callable[[Sequence[ShownTool], str], Iterator[Finding]]
+"""Rules about tools that are offered together, given with the words for where that is."""
 
 
 def check(shown: Sequence[ShownTool], where: str) -> Iterator[Finding]:
@@ -33,15 +37,28 @@ def check(shown: Sequence[ShownTool], where: str) -> Iterator[Finding]:
         ours = terms(tool.description[:_COMPARED])
         # No more than this are ever offered at once, and the bound keeps the check linear.
         for other, theirs in seen[-ACTIONS_OFFERED:]:
-            shared = len(ours & theirs)
-            alike = shared and shared >= _ALIKE * (len(ours) + len(theirs) - shared)
-            if alike and not (tool.topic and tool.topic == other.topic) and not _exclusive(tool, other):
+            if overlap(ours, theirs) >= _ALIKE and are_rivals(tool, other):
                 kind = "topics" if tool.topic and other.topic else "tools"
-                pair = " and ".join(f"{quote(one.name)} ({quote(one.description, 120)})" for one in (other, tool))
+                pair = both(other, tool)
                 message = f"{where}, {pair} read too much alike for a model to choose; say when each one applies"
                 yield Finding(tool.at, f"similar-{kind}", message)
                 break
         seen.append((tool, ours))
+
+
+def are_rivals(first: ShownTool, second: ShownTool) -> bool:
+    """Whether a model may have to choose between them, and it matters which it takes."""
+    return not (first.topic and first.topic == second.topic) and not _exclusive(first, second)
+
+
+def both(*tools: ShownTool) -> str:
+    return " and ".join(f"{quote(one.name)} ({quote(one.description, 120)})" for one in tools)
+
+
+def overlap(ours: frozenset[str], theirs: frozenset[str]) -> float:
+    """The share of their terms that two texts have in common."""
+    shared = len(ours & theirs)
+    return shared and shared / (len(ours) + len(theirs) - shared)
 
 
 def _exclusive(first: ShownTool, second: ShownTool) -> bool:

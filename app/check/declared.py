@@ -10,6 +10,7 @@ from turnstep.agentscript import fragments
 from turnstep.agentscript.diagnostics import Diagnostic
 from turnstep.app.check import bindings, models
 from turnstep.app.check.checker import Checked, diagnostics, failed, findings
+from turnstep.app.check.collisions import Compare
 from turnstep.app.check.findings import RULES
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.config import Config
@@ -35,7 +36,9 @@ def own_imports() -> Iterator[None]:
         sys.path[:] = path
 
 
-def check_configuration(file: Path, *, whole: bool) -> tuple[Config, Catalog | None, list[Diagnostic]]:
+def check_configuration(
+    file: Path, compare: Compare, *, whole: bool
+) -> tuple[Config, Catalog | None, list[Diagnostic]]:
     """What can be read of a configuration, and its faults: if `whole`, those of its actions too."""
     config, catalog, faults, results = Config(), None, [], []
     try:
@@ -51,17 +54,17 @@ def check_configuration(file: Path, *, whole: bool) -> tuple[Config, Catalog | N
             message = f'check.disable: no rule "{code}"{suggestion(code, RULES)}'
             results += failed(str(file), "configuration", message).diagnostics
     if catalog and whole:
-        results += diagnostics(bindings.check(catalog), str(file))
+        results += diagnostics([*bindings.check(catalog, compare), *models.missing_extras(config)], str(file))
     return config, catalog, results
 
 
-def check_python(reference: str, folder: Path, catalog: Catalog | None) -> list[Checked]:
+def check_python(reference: str, folder: Path, catalog: Catalog | None, compare: Compare) -> list[Checked]:
     """The agents and `@action` functions of a Python file, or the one that `module:attribute` names."""
     with own_imports():
-        return list(_declared_in(reference, folder, catalog))
+        return list(_declared_in(reference, folder, catalog, compare))
 
 
-def _declared_in(reference: str, folder: Path, catalog: Catalog | None) -> Iterator[Checked]:
+def _declared_in(reference: str, folder: Path, catalog: Catalog | None, compare: Compare) -> Iterator[Checked]:
     module, colon, attribute = reference.partition(":")
     if Path(module).is_absolute() or ".." in Path(module).parts:
         folder, module = (folder / module).parent, Path(module).name
@@ -75,11 +78,11 @@ def _declared_in(reference: str, folder: Path, catalog: Catalog | None) -> Itera
         return
     agents = {name: member for name, member in members.items() if isinstance(member, Agent)}
     if functions:
-        yield Checked(reference, diagnostics(bindings.check(own), reference))
+        yield Checked(reference, diagnostics(bindings.check(own, compare), reference))
     for name, agent in agents.items():
         file = f"{reference}:{name}" if name else reference
         # With no configuration to say otherwise, the actions beside an agent are the ones that it means.
-        found_in = findings(agent, catalog or (own if functions else None))
+        found_in = findings(agent, catalog or (own if functions else None), compare)
         yield Checked(file, diagnostics(found_in, file), agent)
     if not functions and not agents:
         yield failed(reference, "unreadable", "this holds no Agent, and no function marked with @action")

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator
 
+from turnstep.app.check.findings import Finding
 from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
 from turnstep.steps.config.references import VARIABLE, ConfigError, Place
+from turnstep.steps.embeddings.sources import missing_extra
 
 
 def faults(config: Config) -> Iterator[ConfigError]:
@@ -21,6 +23,13 @@ def faults(config: Config) -> Iterator[ConfigError]:
             check_headers({key: VARIABLE.sub("x", value) for key, value in table.headers.items()}, place / "headers")
         except ConfigError as error:
             yield error
+
+
+def missing_extras(config: Config) -> Iterator[Finding]:
+    local = os.environ.get("TURNSTEP_EMBEDDING_MODEL", "").strip() not in config.models
+    for name, agent in config.agent.items():
+        if agent.uses_embeddings and (advice := missing_extra(local=local)):
+            yield Finding(None, "missing-extra", f"[agent.{name}] would leave every choice to the model, as {advice}")
 
 
 def unknown_fallbacks(config: Config) -> Iterator[ConfigError]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnstep.app.check.checker import Checked, check_script, failed
+from turnstep.app.check.collisions import Compare
 
 if TYPE_CHECKING:
     from turnstep.steps.actions.catalog import Catalog
@@ -22,32 +23,34 @@ class Project:
     """Whether the agents and actions that its configuration declares are checked too."""
 
 
-def check_all(paths: Sequence[str], config: Path | None) -> Iterator[Checked]:
+def check_all(paths: Sequence[str], config: Path | None, compare: Compare) -> Iterator[Checked]:
     """Check `paths` against `config` if there is one, and otherwise each against its nearest."""
     for file, project in _projects(paths, config).items():
         if file is None:
-            yield from (one for path in project.paths for one in check_path(path))
+            yield from (one for path in project.paths for one in check_path(path, compare))
         else:
-            yield from _check_project(file, project.paths, whole=project.whole)
+            yield from _check_project(file, project.paths, compare, whole=project.whole)
 
 
-def check_path(path: str, catalog: "Catalog | None" = None, folder: Path = Path()) -> Iterator[Checked]:
+def check_path(
+    path: str, compare: Compare, catalog: "Catalog | None" = None, folder: Path = Path()
+) -> Iterator[Checked]:
     """Check a script, the scripts under a folder, a Python file or a `module:attribute`, relative to `folder`."""
     found = folder / path
     file = path if folder == Path() else os.path.relpath(found)
     # Unlike Path's, these tests answer False for a name that is too long or cannot be read.
     if os.path.isdir(found):  # noqa: PTH112
         scripts = scripts_under(Path(file))
-        yield from (check_script(str(script), catalog) for script in scripts)
+        yield from (check_script(str(script), catalog, compare) for script in scripts)
         if not scripts:
             yield failed(file, "unreadable", "there is no .agent file in this folder")
     elif path.endswith(".py") or (":" in path and not path.endswith(".agent") and not os.path.exists(found)):  # noqa: PTH110
         # Loading actions is slow, and a check of scripts alone has no time for it.
         from turnstep.app.check.declared import check_python
 
-        yield from check_python(path, folder, catalog)
+        yield from check_python(path, folder, catalog, compare)
     else:
-        yield check_script(file, catalog)
+        yield check_script(file, catalog, compare)
 
 
 def scripts_under(folder: Path) -> list[Path]:
@@ -58,17 +61,19 @@ def scripts_under(folder: Path) -> list[Path]:
     return sorted(scripts)
 
 
-def _check_project(file: Path, paths: Sequence[str], *, whole: bool) -> list[Checked]:
+def _check_project(file: Path, paths: Sequence[str], compare: Compare, *, whole: bool) -> list[Checked]:
     """Check `paths` against a configuration's bindings and, if `whole`, its own agents and actions too."""
     from turnstep.app.check.declared import check_configuration, own_imports
 
     with own_imports():
-        config, catalog, results = check_configuration(file, whole=whole)
+        config, catalog, results = check_configuration(file, compare, whole=whole)
         checked = [Checked(str(file), results)] if whole or results else []
-        checked += [one for path in paths for one in check_path(path, catalog)]
+        checked += [one for path in paths for one in check_path(path, compare, catalog)]
         if whole:
             seen = {Path(one.file).absolute() for one in checked}
-            listed = (one for reference in config.agents for one in check_path(reference, catalog, config.folder))
+            listed = (
+                one for reference in config.agents for one in check_path(reference, compare, catalog, config.folder)
+            )
             checked += [one for one in listed if Path(one.file).absolute() not in seen]
         return [one.without(config.check.disable) for one in checked]
 

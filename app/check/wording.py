@@ -13,9 +13,15 @@ _MANY_OUTPUTS = 9
 
 _VAGUE_VERBS = "process|do|perform|execute|run|get|set|update|call|invoke|make|fetch"
 _VAGUE_NOUNS = "request|data|info|information|input|item|task|action|operation|stuff|thing|it|object|logic"
+_EMPTY_VERBS = "process|do|perform|execute|run|deal with|work (?:on|with)"
+_EMPTY_NOUNS = "data|info|information|details|stuff|things?|logic|operations?|records?|objects?|inputs?"
+_PARTIES = "(?:user|customer|client|account|member|general|generic|misc|main|all|the)s?"
 _GENERIC = re.compile(
     r"(?:manage|handle)(?: .*)?|(?:.* )?(?:handler|processor|helper|utils?)|\w+ manager"
     rf"|(?:{_VAGUE_VERBS})(?: user)?(?: (?:{_VAGUE_NOUNS})s?)*(?: ?\d+)?|(?:{_VAGUE_NOUNS})s?(?: ?\d+)?"
+    # Neither the verb nor the noun says what is done, and whose it is does not help.
+    rf"|(?:{_EMPTY_VERBS})(?: {_PARTIES})*(?: \w+)? (?:{_EMPTY_NOUNS})(?: ?\d+)?"
+    rf"|(?:{_EMPTY_VERBS})(?: {_PARTIES})+(?: (?:{_VAGUE_NOUNS}|query|queries)s?)?(?: ?\d+)?"
 )
 _VERBS = (
     "add|approve|assign|ask|book|calculate|call|cancel|check|close|contact|create|delete|edit|fetch|find|generate|get"
@@ -59,6 +65,36 @@ def terms(text: str) -> frozenset[str]:
     return frozenset(filter(None, (_SYNONYMS.get(stem, stem) for stem in stems)))
 
 
+def words_beyond(text: str, other: str) -> str:
+    """The words of a text that carry a meaning which the other's do not."""
+    known = terms(other)
+    return " ".join(word for word in _WORD.findall(text) if terms(word) - known)
+
+
+def _gist(text: str) -> set[str]:
+    return {_SAME_NEWS.get(term, term) for term in terms(text) - _NO_NEWS}
+
+
+# These words can tell two tools apart, but tell nothing to someone who has read the name.
+_NO_NEWS = terms(
+    "handle manage process perform execute do does run all any some new existing item record entry entries"
+)
+_SAME_NEWS = {
+    stem: meaning
+    for meaning, words in {
+        "get": "get search list query queries locate show display view read load return returns check provide",
+        "create": "create add make open generate insert",
+        "update": "update set save store alter",
+        "delete": "delete erase drop clear",
+        "calculate": "calculate compute",
+        "verify": "verify verifies validate confirm",
+        "send": "send dispatch",
+        "book": "book schedule reserve",
+    }.items()
+    for stem in terms(words)
+}
+
+
 def check_name(kind: str, name: str, at: Position | None) -> Iterator[Finding]:
     words, what = readable(name[:200]).lower(), f"{kind} {quote(name)}"
     # After a verb, "manager" is a person.
@@ -76,7 +112,7 @@ def check_description(kind: str, name: str, text: str | None, at: Position | Non
     if not text or not text.strip():
         yield Finding(at, "missing-description", f"{what} has no description; say what it does and when to use it")
         return
-    if terms(text) <= terms(readable(name)):
+    if _gist(text) <= _gist(readable(name)):
         message = f"the description of {what} only repeats its name ({quote(text)}); say when to use it"
         yield Finding(at, "echo-description", message)
     if filler := _BOILERPLATE.match(text):

@@ -10,6 +10,7 @@ import typer
 if TYPE_CHECKING:
     from turnstep.agentscript import Diagnostic
     from turnstep.app.check.checker import Checked
+    from turnstep.app.check.collisions import Compare
 
 
 class Format(StrEnum):
@@ -37,13 +38,17 @@ def check(
     ] = Format.TEXT,
     outline: Annotated[bool, typer.Option("--outline", help="Print each agent's declarations as JSON.")] = False,
     graph: Annotated[bool, typer.Option("--graph", help="Print each agent as a Mermaid diagram.")] = False,
+    meaning: Annotated[
+        bool | None, typer.Option(help="Compare meanings too. Default: if the embedding model is on this machine.")
+    ] = None,
 ) -> None:
     """Check agents and actions, offline."""
     if outline + graph + (output is Format.JSON) > 1:
         raise typer.BadParameter("choose one of --outline, --graph and --format json")
     disabled = _codes(disable or [])
     # A view of the given scripts needs no binding, so a configuration that is broken does not stand in its way.
-    results = [one.without(disabled) for one in _run(paths or [], config, bindings=not (outline or graph))]
+    compare = _comparison(False if outline or graph else meaning, disabled)
+    results = [one.without(disabled) for one in _run(paths or [], config, compare, bindings=not (outline or graph))]
 
     if outline:
         _print_outlines(results)
@@ -69,12 +74,25 @@ def _codes(given: list[str]) -> set[str]:
     return codes
 
 
-def _run(paths: list[str], config: Path | None, *, bindings: bool) -> list["Checked"]:
+def _comparison(meaning: bool | None, disabled: set[str]) -> "Compare":
+    from turnstep.app.check import collisions
+    from turnstep.app.check.meaning import CODES, Meaning
+    from turnstep.steps.embeddings.sources import NoEmbeddings
+
+    if meaning is False or disabled >= CODES:
+        return collisions.check
+    try:
+        return Meaning(required=bool(meaning)).check
+    except NoEmbeddings as error:
+        raise typer.BadParameter(str(error), param_hint="--meaning") from None
+
+
+def _run(paths: list[str], config: Path | None, compare: "Compare", *, bindings: bool) -> list["Checked"]:
     from turnstep.app.check.projects import check_all, check_path
 
     if paths and not bindings and not any(path.endswith(".toml") for path in paths):
-        return [one for path in paths for one in check_path(path)]
-    return list(check_all(paths, config))
+        return [one for path in paths for one in check_path(path, compare)]
+    return list(check_all(paths, config, compare))
 
 
 def _print_text(results: list["Checked"]) -> None:

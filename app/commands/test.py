@@ -26,6 +26,9 @@ def test(
     min_pass_rate: Annotated[float, Option(min=0, max=1, help="Exit 1 below this share of passes.")] = 1,
     junit: Annotated[Path | None, Option(dir_okay=False, help="Write a JUnit XML report here.")] = None,
     json: Annotated[Path | None, Option(dir_okay=False, help="Write a JSON report here.")] = None,
+    save_examples: Annotated[
+        Path | None, Option(dir_okay=False, help="Add the passing cases to this file of topics' examples.")
+    ] = None,
     list_only: Annotated[bool, Option("--list", help="Check the spec and print its cases; call no model.")] = False,
 ) -> None:
     """Test an agent's choices against a spec. Actions are simulated, and the cache is off."""
@@ -37,8 +40,10 @@ def test(
     from turnstep.app.specs import reports, view
     from turnstep.app.specs.comparison import Comparison
     from turnstep.app.specs.document import SpecError
+    from turnstep.app.specs.examples import as_toml, with_passing
     from turnstep.app.specs.suite import load_suite, play_suite
     from turnstep.app.trace_view import plain
+    from turnstep.steps.config.examples import read_examples
 
     out, err = Console(), Console(stderr=True)
 
@@ -61,6 +66,7 @@ def test(
             if path.exists() and path.suffix in (".yaml", ".yml", ".agent", ".toml"):
                 raise CommandError(f"a report would overwrite {path}; give it a file of its own")
             write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
+        saved = read_examples(save_examples) if save_examples and save_examples.exists() else {}
 
         at_once = jobs or (1 if uses_local_model() else 4)
         runs, connection = await play_suite(
@@ -77,6 +83,10 @@ def test(
             write(junit, reports.junit_report(suite.name, ours))
         if json:
             write(json, reports.json_report(suite.name, ours, comparison))
+        if save_examples:
+            write(save_examples, as_toml(with_passing(saved, ours)))
+            advice = f"Name {save_examples} as examples_file under [agent.{suite.subjects[0].agent.name}] to use it."
+            err.print(plain(advice), soft_wrap=True)
         return ours.pass_rate is not None and ours.pass_rate >= min_pass_rate
 
     try:

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from turnstep.app.specs.cases import Case, Exchange
 from turnstep.app.specs.judge import Judge
 from turnstep.app.specs.plugin import SpecPlugin, Stubbing
-from turnstep.app.specs.results import CaseResult, Check, Run, Trial, checks
+from turnstep.app.specs.results import CaseResult, Check, Run, Trial, checks, words_in
 from turnstep.app.specs.subject import Subject
 from turnstep.schemas.conversation import TurnResult
 from turnstep.workflows import ConversationClient, ConversationError
@@ -47,7 +47,8 @@ class Player:
                     group.create_task(work())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return Run(self.subject.source, results)
+        examples = (example for tool in self.subject.tools for example in tool.definition.examples)
+        return Run(self.subject.source, results, frozenset(map(words_in, examples)))
 
     async def _trial(self, case: Case, conversation_id: str) -> Trial:
         program, began = self.subject.program, time.monotonic()

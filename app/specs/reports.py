@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pydantic_core import to_json
 
+from turnstep.app.specs.choices import mistaken_tools, router_share
 from turnstep.app.specs.comparison import Comparison
 from turnstep.app.specs.results import CaseResult, Run, Trial
 from turnstep.app.trace_view import turn_view
@@ -34,11 +35,15 @@ def _run(run: Run) -> Json:
         "pass_rate": run.pass_rate,
         "tally": dict(run.tally),
         "topics": [{"expected": wanted, "actual": got, "turns": n} for (wanted, got), n in run.confusion.items()],
+        "tools": [{"expected": wanted, "actual": got, "turns": n} for (wanted, got), n in mistaken_tools(run).items()],
+        "router": router_share(run),
+        "pass_rate_without_examples": run.unseen.pass_rate,
         "cases": [
             {
                 "name": result.case.name,
                 "line": result.case.line,
                 "passed": result.passes,
+                "is_example": any(map(run.is_example, result.case.exchanges)),
                 "trials": [{"verdict": trial.verdict, **vars(trial)} for trial in result.trials],
             }
             for result in run.results

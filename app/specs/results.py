@@ -1,6 +1,7 @@
 """What came of playing a spec: each turn held against what was expected of it, and the sums."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -71,6 +72,23 @@ class Run:
 
     source: str
     results: list[CaseResult]
+    examples: frozenset[str] = frozenset()
+    """The words of each example that the agent has."""
+
+    @property
+    def unseen(self) -> "Run":
+        """Without the cases that have an example for a message, which the router and the model know the answer to."""
+        kept = [result for result in self.results if not any(map(self.is_example, result.case.exchanges))]
+        return Run(self.source, kept, self.examples)
+
+    def is_example(self, exchange: Exchange) -> bool:
+        return words_in(exchange.utterance) in self.examples
+
+    @property
+    def played(self) -> Iterator[tuple[Exchange, TurnResult]]:
+        for result in self.results:
+            for trial in result.trials:
+                yield from zip(result.case.exchanges, trial.turns, strict=False)
 
     @property
     def trials(self) -> list[Trial]:
@@ -94,11 +112,13 @@ class Run:
         """Turns by the topic that they should have ended in, and the one that they did."""
         return Counter(
             (exchange.topic, "(error)" if turn.error else turn.topic or "(none)")
-            for result in self.results
-            for trial in result.trials
-            for exchange, turn in zip(result.case.exchanges, trial.turns, strict=False)
+            for exchange, turn in self.played
             if exchange.topic
         )
+
+
+def words_in(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
 
 
 def checks(exchange: Exchange, turn: TurnResult) -> Iterator[Check]:

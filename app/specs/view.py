@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from turnstep.app.specs.cases import Case
+from turnstep.app.specs.choices import mistaken_tools, mistaken_topics, router_share
 from turnstep.app.specs.comparison import FEWEST_TELLING, Comparison
 from turnstep.app.specs.results import CaseResult, Run, Trial, Verdict
 from turnstep.app.trace_view import plain, turn_view
@@ -65,13 +66,33 @@ def summary(run: Run) -> Iterator[RenderableType]:
             counts = [(confusion[row, column], "green" if row == column else "red") for column in columns]
             table.add_row(plain(row), *(Text(str(n), style) if n else Text("·", "dim") for n, style in counts))
         yield table
+    yield from _choices(run)
     found = [check for trial in run.trials for check in trial.checks]
     if judged := [check for check in found if check.model_judged]:
         yield Text(f"Model-judged outcomes: {sum(check.verdict == 'passed' for check in judged)} of {len(judged)} met")
     if skipped := dict.fromkeys(check.name for check in found if check.verdict == "not evaluated"):
         yield plain(f"Not evaluated: {', '.join(skipped)}", "yellow")
+    if seen := len(run.results) - len((unseen := run.unseen).results):
+        others = f" The others passed {_rate(unseen)}." if unseen.results else ""
+        yield Text(
+            f"Cases that are also examples, and so prove little: {seen} of {len(run.results)}.{others}", "yellow"
+        )
     rest = "".join(f"; {verdict}: {n}" for verdict in _STYLES if verdict != "passed" and (n := run.tally[verdict]))
     yield Text(f"Passed {_rate(run)}{rest}", "bold green" if run.pass_rate == 1 else "bold red")
+
+
+def _choices(run: Run) -> Iterator[RenderableType]:
+    for kind, counted in (("topic", mistaken_topics(run)), ("tool", mistaken_tools(run))):
+        for (wanted, got), turns in counted.most_common():
+            yield plain(f"Wanted the {kind} {wanted}, got {got}: {turns} turn{'s' * (turns != 1)}", "red")
+    if not (share := router_share(run)):
+        return
+    yield Text(f"The router took {share.taken} of {share.messages} messages, {share.wrong} of them wrongly.")
+    if share.examples:
+        others = f"{share.taken - share.examples_taken} of {share.messages - share.examples}"
+        yield Text(f"  Of those that are not examples, it took {others}.")
+    for reason, count in share.left.items():
+        yield plain(f"  {count} left to the model, as {reason}", "dim")
 
 
 def differences(comparison: Comparison) -> Iterator[RenderableType]:

@@ -45,18 +45,20 @@ async def main(cases: list[dict[str, Any]], size: int) -> None:
     for ranking in ("bm25", "hybrid"):
         options = Options(custom_actions=catalogue, shortlist=max(SIZES), shortlist_ranking=ranking)
         await offer_for(options, [UserMessage(text="Warm up.")], Ledger(), None, shortlister)
-        places, times = [], []
+        places, times, cpus = [], [], []
         for case in (case for case in cases if case["expected"]):
             [tool] = (own[repr(tool)] for tool in case["tools"] if tool["name"] == case["expected"]["name"])
             history = [UserMessage(text=each["content"]) for each in case["messages"] if each["role"] == "user"]
-            began = time.perf_counter()
+            began, cpu = time.perf_counter(), time.process_time()
             shortlist = (await offer_for(options, history, Ledger(), None, shortlister)).shortlist
             times.append((time.perf_counter() - began) * 1000)
+            cpus.append((time.process_time() - cpu) * 1000)
             assert shortlist and not shortlist.no_embeddings, shortlist
             places.append([*shortlist.offered, label := f"{tool.module_id}.{tool.action_id}"].index(label) + 1)
         found = ", ".join(f"{sum(place <= each for place in places)} in the first {each}" for each in SIZES)
         median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(f"{ranking}: of {len(places)}, {found}; the offer takes {median:.1f} ms, and {slow:.1f} ms at p95")
+        print(f"{ranking}: of {len(places)}, {found}")
+        print(f"  the offer takes {median:.1f} ms, and {slow:.1f} ms at p95; {statistics.median(cpus):.1f} ms of CPU")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def told(name: str, n: Counter[str]) -> str:
 
 
 async def main(arguments: argparse.Namespace) -> None:
-    model, total, times = Replying(), Counter[str](), []
+    model, total, times, cpus = Replying(), Counter[str](), [], []
     config = load_config(arguments.config) if arguments.config else Config()
     async with aclosing(Selector(Settings(), model=model, config=config)) as selector:
         await selector.embed_ahead([])
@@ -67,10 +67,11 @@ async def main(arguments: argparse.Namespace) -> None:
             options, counts = {"custom_actions": actions, "router": "embedding", "cache_variants": 0}, Counter[str]()
             for text, topic in messages:
                 history = [*EARLIER * arguments.later, {"kind": "user_message", "text": text}]
-                calls, began = model.calls, time.perf_counter()
+                calls, began, cpu = model.calls, time.perf_counter(), time.process_time()
                 selection = await selector.activity({"history": history, "content_template": "", "options": options})
                 if taken := selection.is_routed:
                     times.append((time.perf_counter() - began) * 1000)
+                    cpus.append((time.process_time() - cpu) * 1000)
                 assert model.calls - calls == (not taken)
                 if topic in topics:
                     counts.update(fitting=1, taken=int(taken), right=int(selection.action_id == topic))
@@ -80,7 +81,8 @@ async def main(arguments: argparse.Namespace) -> None:
             total += counts
     print(told("all", total))
     median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-    print(f"a routed step takes {median:.1f} ms, and {slow:.1f} ms at p95; load {os.getloadavg()[0]:.1f}")
+    print(f"a routed step takes {median:.1f} ms, and {slow:.1f} ms at p95", end="; ")
+    print(f"{statistics.median(cpus):.1f} ms of CPU; load {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Catalog:
         self.runners: list[Runner[Any]] = []
         """One for each binding that was declared."""
         self.context = Context(config.folder, Variables(), select)
-        self._language, self._config = language, config
+        self._language, self.config = language, config
         self._modules: dict[str, Module] = {}
         self._contracts: dict[str, Contract] = {}
         in_file, in_python = Place(config.file), Place(None)
@@ -128,10 +128,10 @@ class Catalog:
         return rules
 
     def _check_guards(self) -> None:
-        for agent, settings in self._config.agent.items():
+        for agent, settings in self.config.agent.items():
             for key in ("input_guard", "output_guard", "on_waiting"):
                 if (guard := getattr(settings, key)) is not None:
-                    self._check_judge(guard, Place(self._config.file) / "agent" / agent / key)
+                    self._check_judge(guard, Place(self.config.file) / "agent" / agent / key)
 
     def _check_judge(self, name: str, place: Place, module_id: str | None = None) -> None:
         """Refuse a name that cannot serve as a check or a guard."""

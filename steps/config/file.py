@@ -12,6 +12,7 @@ from turnstep.schemas.config import AgentSettings, CheckSettings, Config, ModelS
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.runner import runner_type
+from turnstep.steps.config.examples import add_examples
 from turnstep.steps.config.references import ConfigError, Place
 
 M = TypeVar("M", bound=BaseModel)
@@ -43,6 +44,10 @@ def load_config(path: Path | None = None) -> Config:
                 tables["bindings"][name] = _binding(table, place / "bindings" / name)
             except ConfigError as error:
                 faults.append(error)
+    try:
+        add_examples(tables, path.parent, place)
+    except ConfigError as error:
+        faults.append(error)
     try:
         config = _checked(Config, {**tables, "file": path.absolute()}, place, CheckSettings, ModelSettings)
     except ConfigError as error:

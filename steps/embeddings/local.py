@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +13,6 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from tokenizers import Tokenizer, Truncation
 
 from turnstep.steps.embeddings.sources import NoEmbeddings
-
-logger = logging.getLogger(__name__)
 
 WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 TOKENS = 128
@@ -37,7 +34,6 @@ class LocalModel:
             self.vector("A model of another kind fails here.")
         except Exception as error:  # ONNX Runtime's have no common class. The hub's may quote a proxy's password.
             cause = str(error) if isinstance(error, NoEmbeddings) else type(error).__name__
-            logger.debug("Loading %s failed", name, exc_info=True)
             raise NoEmbeddings(
                 f"the embedding model {json.dumps(name)} could not be loaded ({cause}); set TURNSTEP_EMBEDDING_MODEL "
                 "to a folder or a Hugging Face repository with tokenizer.json and model.onnx, or to a name in [models]"

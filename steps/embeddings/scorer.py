@@ -37,8 +37,8 @@ UNRELATED = (
     "How many moons does Neptune have?",
     "I want to carve a wooden spoon.",
 )
-"""Models differ in what they give texts that have nothing in common: 0.05 for one, and 0.75 for another. These find
-out, so that one threshold serves them all."""
+"""Models differ in what they give texts that have nothing in common: near 0 for one, and 0.7 for another. These
+find out, so that their scores share a scale."""
 
 
 class Scorer:

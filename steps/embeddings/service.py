@@ -34,6 +34,7 @@ T = TypeVar("T")
 JOB_SECONDS = 5.0
 """Selections wait for a job until it is this old."""
 MESSAGE_SECONDS = 2.0
+"""For a server. A model in this process that is slow is only short of a core, and that passes."""
 START_SECONDS = 30.0
 """How long a worker puts off its first task."""
 PAUSE_SECONDS = 30.0
@@ -82,7 +83,7 @@ class Embeddings:
 
     async def prepare(self, actions: ActionTexts, seconds: float = START_SECONDS) -> None:
         """Load the model and read these texts, so that no user waits for that."""
-        await self._result("ahead", lambda vectors: vectors.ahead(actions.texts), seconds)
+        await self._result(f"ahead {actions.digest}", lambda vectors: vectors.ahead(actions.texts), seconds)
 
     async def aclose(self) -> None:
         jobs = [task for task, _ in self._jobs.values()]
@@ -95,7 +96,7 @@ class Embeddings:
     async def _of(self, messages: Sequence[str]) -> Any:
         assert self._vectors
         try:
-            async with asyncio.timeout(MESSAGE_SECONDS):
+            async with asyncio.timeout(MESSAGE_SECONDS if self._remote else None):
                 return await self._vectors.fresh([message[:TEXT_CHARACTERS] for message in messages])
         except TimeoutError:
             raise NoEmbeddings(f"the embedding model gave no answer within {MESSAGE_SECONDS:g} s") from None
@@ -134,7 +135,7 @@ class Embeddings:
             except Exception as error:
                 future.set_exception(error)
 
-        if not self._loading or self._loading.done():
+        if not self._loading or (self._loading.done() and self._loading.exception()):
             self._loading = Future()
             self._loading.set_running_or_notify_cancel()
             threading.Thread(target=load, args=[self._loading], daemon=True).start()
@@ -158,7 +159,7 @@ class Embeddings:
         except Exception as error:
             known = isinstance(error, NoEmbeddings)
             failure = str(error) if known else f"embedding raised {type(error).__name__}; see the worker's log"
-            if failure != self._failure:
+            if time.monotonic() >= self._paused_until:
                 logger.warning("Selections go on without embeddings: %s", failure, exc_info=not known)
             self._failure, self._paused_until = failure, time.monotonic() + PAUSE_SECONDS
             raise NoEmbeddings(failure) from None

@@ -29,7 +29,11 @@ def missing_extra(*, local: bool = True) -> str | None:
 
 
 def texts_of(action: CustomAction) -> tuple[str, ...]:
+    return texts_for(action.action_id, action.description, action.examples)
+
+
+def texts_for(name: str, description: str, examples: Sequence[str]) -> tuple[str, ...]:
     """The name with the description, then each example."""
-    name, description = readable(action.action_id.replace(".", "_")).lower(), action.description.strip()
+    name, description = readable(name.replace(".", "_")).lower(), description.strip()
     heading = name if description.lower() in ("", name) else f"{name}: {description}"
-    return tuple(text[:TEXT_CHARACTERS] for text in (heading, *filter(str.strip, action.examples)))
+    return tuple(text[:TEXT_CHARACTERS] for text in (heading, *filter(str.strip, examples)))

@@ -35,6 +35,8 @@ def test_a_sound_agent_gets_no_warning():
     ("code", "names"),
     [
         ("generic-name", "ProcessRequest HandleData ManageOrders EmailHandler OrderManager get_data do_stuff action1"),
+        ("generic-name", "process_customer_data ProcessOrderInfo run_account_logic process_user doClientTask"),
+        (None, "process_refund_request run_payroll get_customer_data run_nightly_backup_task"),
         ("several-jobs", "LookupOrCreateOrUpdateUser validate_and_submit_claim"),
         ("transport-name", "GetOrderViaGraphQL fetch_order_via_rest CallBillingAPI get_order_http"),
         (None, "process_refund notify_manager get_terms_and_conditions find_by_email_or_phone send_via_email"),
@@ -63,6 +65,22 @@ def test_a_name_is_judged_by_its_words(code, names):
 def test_a_description_must_add_something_and_be_short(text, code):
     result = wording.check_description("action", "UpdatePhoneNumber", text, None, wording.ACTION_SENTENCES)
     assert [finding.code for finding in result] == [code] * bool(code)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_echo"),
+    [
+        ("FindInventoryItems", "Searches inventory.", True),
+        ("get_invoices", "Lists all invoices", True),
+        ("CreateTicket", "Opens a new ticket.", True),
+        ("billing_dispute", "Handles billing disputes", True),
+        ("FindInventoryItems", "Searches inventory by colour and size.", False),
+        ("get_invoices", "Deletes invoices", False),
+    ],
+)
+def test_a_synonym_adds_nothing_to_a_name(name, text, is_echo):
+    result = wording.check_description("action", name, text, None, wording.ACTION_SENTENCES)
+    assert [finding.code for finding in result] == ["echo-description"] * is_echo
 
 
 def test_a_topic_may_have_three_sentences():

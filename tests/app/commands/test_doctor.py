@@ -15,8 +15,11 @@ from temporalio.client import Client
 from tests import forks
 from tests.hosting import hosting
 from tests.steps.actions.kinds import plain_server
-from turnstep.schemas import Agent, Topic
+from turnstep.app.doctor.embeddings import embedding_parts
+from turnstep.schemas import Agent, Config, Topic
+from turnstep.steps.embeddings.sources import DEFAULT_MODEL
 from turnstep.testing import ScriptedModel, call, delayed, raw, say
+from turnstep.worker import Settings
 
 SCRIPT = """\
 config:
@@ -155,3 +158,13 @@ def test_with_nothing_configured_it_says_what_would_be_used_and_starts_nothing(d
     status, parts = doctor("", {})
     assert "would start a local server" in parts["Temporal"] and "SmolLM2" in parts["default model"]
     assert status == 0 and not (tmp_path / "cache").exists()
+
+
+async def test_the_embedding_model_is_tried_only_where_one_is_used():
+    async def verdicts(**settings):
+        parts = embedding_parts(Settings(**settings), Config())
+        return [finding.verdict for part in parts async for finding in part.trial]
+
+    assert await verdicts() == []
+    assert await verdicts(embedding_model=DEFAULT_MODEL) == ["ok"]
+    assert await verdicts(embedding_model="./absent") == ["wrong"]

@@ -308,3 +308,11 @@ async def test_the_trace_shows_fallbacks_further_calls_summaries_and_their_cost(
         *["Picked pay", "Offeredpay", f"Passed oversmall: {HTML}", "Modellarge"],
         *["Also pickedpayNot run: it writes", 'Droppedno tool "x"'],
     ]
+
+
+async def test_the_trace_says_what_the_router_made_of_a_message(browser, temporal, queue):
+    async with served(temporal, queue, settings={"router": "embedding"}) as site, visiting(browser, site) as page:
+        await write(page, "Who painted the Mona Lisa?")
+        await expect(page.locator("#trace")).to_contain_text(
+            re.compile(r"Left it to the model, as .* person -?0\.\d\d")
+        )

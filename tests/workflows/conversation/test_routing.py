@@ -1,5 +1,8 @@
 """The router in a conversation, on the real embedding model."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.hosting import hosting
@@ -8,6 +11,7 @@ from turnstep.schemas import Agent, AgentSettings, Topic
 from turnstep.schemas.agent import Tool
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.statements import Transition
+from turnstep.steps import load_config
 from turnstep.testing import call, say
 from turnstep.workflows.turn.program import Program
 
@@ -69,3 +73,9 @@ def test_a_topics_own_options_win_also_where_the_agent_sets_none():
     )
     parcels, refunds = program.topics["parcels"].options, program.topics["refunds"].options
     assert (parcels["router"], parcels["max_history_tokens"], refunds["router"]) == ("model", 99, "embedding")
+
+
+def test_the_manuals_configuration_is_sound(tmp_path):
+    page = (Path(__file__).parents[3] / "docs/routing.md").read_text(encoding="utf-8")
+    (file := tmp_path / "turnstep.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
+    assert load_config(file).agent["shop"].uses_embeddings
