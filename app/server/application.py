@@ -21,6 +21,8 @@ from turnstep.app.server.visitors import routes as visitor_routes
 from turnstep.app.server.visitors import views
 from turnstep.app.server.visitors.limits import MESSAGES_PER_MINUTE, Limits
 from turnstep.app.server.visitors.tokens import VisitorTokens
+from turnstep.schemas.drafts import Channel
+from turnstep.workflows.drafts import Watch
 
 PAGE = Path(__file__).with_name("page")
 GRACE_SECONDS = 10
@@ -76,8 +78,11 @@ async def serving(
     )
     server = _Server(config)
     running = asyncio.create_task(server.serve([listener]))
+    client = gateway.connection.client
     try:
-        yield
+        # A reader may come in the middle of a turn, so workers must know from the start that there is one.
+        with Watch(client, Channel(client.namespace, ""), lambda: None).open():
+            yield
     finally:
         gateway.stopping.set()
         server.should_exit = True

@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     cache_timeout_seconds: Duration = Field(default=0.2, gt=0)
     """How long a selection waits for a shared cache."""
     drafts: bool | None = None
-    """Whether replies can be read as they are written. Unset, they can with `cache_url`, or for a follower here."""
+    """Whether replies can be read as they are written. Unset, a worker streams only while it has a reader."""
 
 
 _PREFIX = "TURNSTEP_"

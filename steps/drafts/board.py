@@ -23,13 +23,15 @@ class Board:
         self._drafts: TTLCache[Channel, Drafts] = TTLCache(KEPT_CHARACTERS, KEPT_SECONDS, getsizeof=_size)
         self._readers: dict[Channel, list[Callable[[Drafts], None]]] = {}
 
-    def post(self, channel: Channel, draft: Draft) -> None:
+    def post(self, channel: Channel, draft: Draft) -> Drafts:
+        """Return the channel's drafts as they were before."""
         with self._lock:
             known = self._drafts.get(channel, {})
             if (drafts := with_draft(known, draft)) is not known:
                 self._drafts[channel] = drafts
                 for tell in tuple(self._readers.get(channel, ())):
                     tell(drafts)
+            return known
 
     def is_read(self, channel: Channel) -> bool:
         return channel in self._readers

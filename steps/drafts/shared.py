@@ -1,14 +1,17 @@
 """Drafts between processes. Each is published, and also kept for a while for whoever joins late.
 
 A cluster passes what is published to every node, so a reader listens at whichever one it was given.
+
+Streaming takes a worker's time for every word. So readers keep one key alive, and without it no worker streams.
 """
 
 import asyncio
 import hashlib
 import logging
+import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from contextvars import Context
 
 from pydantic_core import to_json
@@ -23,8 +26,10 @@ from turnstep.steps.valkey import CONNECT_SECONDS, Valkey, decoded, encoded
 logger = logging.getLogger(__name__)
 
 PREFIX = "turnstep:drafts:"
-PAUSE_SECONDS = 0.03
-"""Between two rounds of writes. Words that come meanwhile travel together."""
+WANTED, WANTED_SECONDS = f"{PREFIX}wanted", 15
+LOOK_SECONDS = 0.02
+PAUSE_SECONDS = 0.1
+"""Between two rounds of writes. Words that come meanwhile travel together, but a draft's first do not wait."""
 PATIENCE_SECONDS = 2.0
 QUIET_SECONDS = 5.0
 RECONNECT_SECONDS = 1.0
@@ -51,10 +56,22 @@ class Publisher:
         self._valkey, self._codec = Valkey(url, PATIENCE_SECONDS, _PURPOSE), codec
         self._waiting: dict[tuple[Channel, int], Draft] = {}
         self._writing: asyncio.Task[None] | None = None
+        self._hurry = asyncio.Event()
         self._codec_works = True
+        self._looking: asyncio.Task[None] | None = None
+        self._wanted, self._wanted_until = True, 0.0
 
-    def post(self, channel: Channel, draft: Draft) -> None:
+    async def is_wanted(self) -> bool:
+        """If Valkey does not say at once, its last answer stands."""
+        if time.monotonic() >= self._wanted_until and (self._looking is None or self._looking.done()):
+            self._looking = asyncio.create_task(self._look(), context=Context())
+            await asyncio.wait([self._looking], timeout=LOOK_SECONDS)
+        return self._wanted
+
+    def post(self, channel: Channel, draft: Draft, *, hurry: bool = True) -> None:
         self._waiting[channel, draft.slot.reply] = draft
+        if hurry:
+            self._hurry.set()
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._write_all(), context=Context())
 
@@ -62,13 +79,21 @@ class Publisher:
         if writing := self._writing:
             await asyncio.wait([writing], timeout=PATIENCE_SECONDS)
             writing.cancel()
+        if self._looking:
+            self._looking.cancel()
         await self._valkey.aclose()
 
+    async def _look(self) -> None:
+        if (found := await self._valkey.run("EXISTS", WANTED)) is not None:
+            self._wanted, self._wanted_until = bool(found), time.monotonic() + WANTED_SECONDS * bool(found)
+
     async def _write_all(self) -> None:
-        while self._waiting:
-            drafts, self._waiting = iter(self._waiting.items()), {}
-            await asyncio.gather(*(self._write(drafts) for _ in range(_WRITES_AT_ONCE)))
-            await asyncio.sleep(PAUSE_SECONDS)
+        while waiting := self._waiting:
+            drafts, self._waiting, self._hurry = iter(waiting.items()), {}, asyncio.Event()
+            await asyncio.gather(*(self._write(drafts) for _ in range(min(len(waiting), _WRITES_AT_ONCE))))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PAUSE_SECONDS):
+                    await self._hurry.wait()
 
     async def _write(self, drafts: Iterator[tuple[tuple[Channel, int], Draft]]) -> None:
         for (channel, reply), draft in drafts:
@@ -126,6 +151,7 @@ class Subscriber:
                     aclosing(Valkey(self._url, PATIENCE_SECONDS, _PURPOSE)) as valkey,
                     node.pubsub() as pubsub,
                 ):
+                    await self._say_wanted(valkey)
                     await pubsub.connect()  # type: ignore[no-untyped-call]
                     async with asyncio.TaskGroup() as tasks:
                         tasks.create_task(self._keep_subscriptions(pubsub))
@@ -149,6 +175,8 @@ class Subscriber:
     async def _listen(self, pubsub: PubSub, valkey: Valkey) -> None:
         pinged = False
         while not self.is_idle:
+            if time.monotonic() - self._said_at > WANTED_SECONDS / 4:
+                await self._say_wanted(valkey)
             if not (message := await pubsub.get_message(timeout=QUIET_SECONDS)):
                 if pinged:
                     raise TimeoutError
@@ -161,6 +189,10 @@ class Subscriber:
             elif message["type"] == "subscribe":  # Only now can nothing fall between what is kept and what is heard.
                 for entry in await valkey.run("HVALS", message["channel"]) or []:
                     await self._post(channel, entry)
+
+    async def _say_wanted(self, valkey: Valkey) -> None:
+        self._said_at = time.monotonic()
+        await valkey.run("SET", WANTED, "", "EX", WANTED_SECONDS)
 
     async def _post(self, channel: Channel, entry: bytes) -> None:
         try:

@@ -3,8 +3,8 @@
 # ruff: noqa: A002 - the SDK names these arguments `input` and `next`
 
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -56,10 +56,10 @@ class Drafting:
 
             self._shared = Publisher(settings.cache_url, codec)
 
-    @contextmanager
-    def of(self, request: SelectionRequest) -> Iterator[Writer | None]:
+    @asynccontextmanager
+    async def of(self, request: SelectionRequest) -> AsyncIterator[Writer | None]:
         """A selection's writer, if anyone could read it. A draft that the block leaves unfinished is withdrawn."""
-        if not (channel := self._channel(request)):
+        if not (channel := await self._channel(request)):
             yield None
             return
         scheduled = activity.info().current_attempt_scheduled_time.timestamp()
@@ -73,19 +73,21 @@ class Drafting:
         if self._shared:
             await self._shared.aclose()
 
-    def _channel(self, request: SelectionRequest) -> Channel | None:
+    async def _channel(self, request: SelectionRequest) -> Channel | None:
         if self._wanted is False or not (request.draft_name or _slot.get()) or not activity.in_activity():
             return None
         info = activity.info()
         if request.draft_name:
             return Channel(info.namespace, request.draft_name, is_conversation=False)
         channel = Channel(info.namespace, info.workflow_id or "")
-        return channel if self._wanted or self._shared or BOARD.is_read(channel) else None
+        wanted = self._wanted or BOARD.is_read(channel) or (self._shared and await self._shared.is_wanted())
+        return channel if wanted else None
 
     def _post(self, channel: Channel, draft: Draft) -> None:
-        BOARD.post(channel, draft)
+        last = BOARD.post(channel, draft).get(draft.slot.reply)
         if self._shared:
-            self._shared.post(channel, draft)
+            goes_on = last and last.text and last.id == draft.id and not draft.whole
+            self._shared.post(channel, draft, hurry=not goes_on)
 
 
 class ReadingSlots(worker.Interceptor):

@@ -96,7 +96,7 @@ class Selector:
         routed, routing = None, None
         if prepared.options.router == "embedding":
             routed, routing = await self._router.route(request.history, prepared.options, offer)
-        with self._drafting.of(request) as draft:
+        async with self._drafting.of(request) as draft:
             if routed:
                 selection = Selection(**await picks(routed, offer), withheld=offer.withheld, shortlist=offer.shortlist)
             else:

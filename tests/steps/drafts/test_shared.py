@@ -86,6 +86,19 @@ async def test_drafts_cross_a_cluster_whichever_node_each_side_was_given(tmp_pat
                 await asyncio.sleep(0.05)
 
 
+async def test_a_worker_with_a_shared_cache_streams_only_once_there_is_a_reader(temporal, queue, valkey, monkeypatch):
+    monkeypatch.setattr(shared, "LOOK_SECONDS", 30)
+    agent, settings = Agent(name="desk", start="desk", topics=[Topic(name="desk")]), {"cache_url": valkey.url}
+    async with hosting(temporal, queue, agent, lambda _: say("Yes."), worker_settings=settings) as host:
+        await host.conversation().send("Hi")
+        assert valkey.client.keys() == []
+        async with reading(Reader(Settings(cache_url=valkey.url)), channel()):
+            while not valkey.client.keys():  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            await host.conversation().send("Hi")
+    assert [request.get("stream") for request in host.model.requests] == [None, True]
+
+
 async def test_a_turn_never_waits_for_a_frozen_valkey(temporal, queue, valkey, monkeypatch):
     monkeypatch.setattr(shared, "PATIENCE_SECONDS", 3600)
     agent, settings = Agent(name="desk", start="desk", topics=[Topic(name="desk")]), {"cache_url": valkey.url}
