@@ -24,6 +24,7 @@ from turnstep.schemas.conversation import (
 )
 from turnstep.schemas.drafts import DraftText, DraftWithdrawn
 from turnstep.schemas.events import ActionEvent, AgentMessage, Attachment, Event, Failure, UserMessage
+from turnstep.schemas.listing import ConversationPage, ListedConversation
 from turnstep.schemas.openai_messages import events_from_openai
 from turnstep.schemas.selection import CustomAction, Options, Pick, Selection, SelectionRequest, Usage
 from turnstep.schemas.statements import Transition
@@ -41,6 +42,7 @@ __all__ = [
     "Call",
     "Config",
     "Confirmation",
+    "ConversationPage",
     "ConversationStart",
     "ConversationState",
     "CustomAction",
@@ -53,6 +55,7 @@ __all__ = [
     "Failure",
     "HttpBinding",
     "Intervention",
+    "ListedConversation",
     "McpBinding",
     "ModelSettings",
     "Options",

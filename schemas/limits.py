@@ -35,6 +35,7 @@ BACKGROUND_ACTIONS = 10
 BACKGROUND_BYTES = 128 * KIB
 BACKGROUND_DEPTH = 5
 ACTOR_CHARACTERS = 200
+CONVERSATIONS_PER_PAGE = 200
 # A question with its call. One turn's result can hold two of them, whole.
 QUESTION_BYTES = 192 * KIB
 

@@ -13,7 +13,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from turnstep.app.server import problems, routes
+from turnstep.app.server import listing, problems, routes
 from turnstep.app.server.ag_ui import route as ag_ui_route
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.guard import PROBES, Guard
@@ -40,6 +40,7 @@ def application(gateway: Gateway) -> FastAPI:
     """All that the server's own token reaches, and what needs no token."""
     app = _api(gateway, "Conversations with agents.", problems.handle)
     app.include_router(routes.api)
+    app.include_router(listing.api)
     app.include_router(routes.probes)
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"))
     app.mount("/page", StaticFiles(directory=PAGE, follow_symlink=True))  # an editable install links its files

@@ -106,7 +106,7 @@ class Office:
             finally:
                 self.may_end.set()
             for history in await host.runs(self.chat):
-                await replay(history)
+                await replay(history, settings.get("converter"))
 
     async def own_turns(self, count=1):
         async def enough():

@@ -9,6 +9,7 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.common import RawValue
+from temporalio.converter import DataConverter
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
@@ -48,8 +49,9 @@ def continuation_in(release):
     return started.workflow_execution_started_event_attributes.input.payloads[0]
 
 
-async def replay(history):
-    await Replayer(workflows=[Conversation, Embedding], plugins=[TurnstepPlugin()]).replay_workflow(history)
+async def replay(history, converter=None):
+    options = {"plugins": [TurnstepPlugin()], "data_converter": converter or DataConverter.default}
+    await Replayer(workflows=[Conversation, Embedding], **options).replay_workflow(history)
 
 
 def opens_whole(model, data):

@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from temporalio.client import (
-    Client,
-)
+from temporalio.client import Client
 
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import (
@@ -16,14 +14,17 @@ from turnstep.schemas.conversation import (
     ConversationState,
     Message,
     Progress,
+    Status,
     Transcript,
     TurnResult,
 )
 from turnstep.schemas.events import Attachment, Event
 from turnstep.schemas.frozen import Json, unreadable
+from turnstep.schemas.listing import ConversationPage
 from turnstep.schemas.window import window
 from turnstep.workflows.conversation.delivery import Delivery
 from turnstep.workflows.conversation.errors import ConversationError
+from turnstep.workflows.conversation.listing import list_conversations
 from turnstep.workflows.conversation.streaming import streamed
 from turnstep.workflows.conversation.transcript import read_transcript
 from turnstep.workflows.conversation.workflow import Conversation
@@ -173,6 +174,22 @@ class ConversationClient:
         """Finished turns with their traces: all that Temporal retains, or the `last` ones numbered below `before`."""
         with self._delivery.must_exist():
             return await read_transcript(self._client, self.id, last, before)
+
+    @classmethod
+    async def list(
+        cls,
+        client: Client,
+        *,
+        task_queue: str = "turnstep",
+        status: Status | Sequence[Status] = (),
+        agent: str | None = None,
+        topic: str | None = None,
+        limit: int = 50,
+        page: str | None = None,
+    ) -> ConversationPage:
+        """A page of a task queue's conversations, newest first. It needs search attributes, and may lag by seconds."""
+        statuses = [status] if isinstance(status, str) else status
+        return await list_conversations(client, task_queue, statuses, agent, topic, limit, page)
 
     def _message(self, text: str, answers: str | None, attachments: Sequence[Attachment]) -> Message:
         if len(attachments) > limits.ATTACHMENTS:

@@ -69,12 +69,17 @@ class Dispatcher:
         self.jobs = Jobs(self.memory, outbox, self._hook_ended)
         self.pending: PendingConfirmation | None = None
         self._last: TurnResult | None = None
+        self._index = display.Index()
         self._active_at: datetime = workflow.now()
 
     @property
     def program(self) -> Program:
         self._program = self._program or program_for(self.packed)
         return self._program
+
+    @property
+    def index(self) -> display.Index | None:
+        return self._index if self.packed and self.program.bundle.search_attributes else None
 
     async def serve(self) -> None:
         """Return when the conversation has ended, or when this run is full and its queue is empty."""
@@ -203,6 +208,8 @@ class Dispatcher:
         finally:
             if self.memory.status == "confirming":  # and not ended meanwhile
                 self.memory.status, self.pending = before, None
+        if self.index and revised():  # or it would be listed as waiting for as long as the call runs
+            self._show()
         if request:
             self._open_turn(request)
         return verdict
@@ -300,5 +307,5 @@ class Dispatcher:
     def _show(self) -> None:
         state = self.state()
         workflow.set_current_details(display.details(state, self._last))
-        if self.packed and self.program.bundle.search_attributes:
-            display.index(state)
+        if self.index:
+            self.index.update(state, self._last)

@@ -1,15 +1,18 @@
-"""What the Temporal UI shows of a conversation."""
+"""What the Temporal UI and the list of conversations show of one."""
 
 import re
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
+from temporalio.common import RawValue, SearchAttributeKey
 
 from turnstep.schemas.conversation import ConversationState, TurnResult
+from turnstep.schemas.listing import STARTED_MEMO, WAIT_MEMO, Wait, WaitedFor
+from turnstep.workflows.revision import revised
 from turnstep.workflows.turn.expressions import clip, show
 
 AGENT, TOPIC, STATUS = (SearchAttributeKey.for_keyword(f"Turnstep{name}") for name in ("Agent", "Topic", "Status"))
+KEYWORD_CHARACTERS = 255
 VARIABLES_SHOWN = 25
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
@@ -35,13 +38,40 @@ def details(state: ConversationState, last: TurnResult | None) -> str:
     return "\n".join(lines)
 
 
-def index(state: ConversationState) -> None:
-    """Upsert the search attributes that have changed."""
-    current = workflow.info().typed_search_attributes
-    wanted = {AGENT: state.agent, TOPIC: state.topic, STATUS: state.status}
-    changed = [key.value_set(value[:255]) for key, value in wanted.items() if value and current.get(key) != value[:255]]
-    if changed:
-        workflow.upsert_search_attributes(changed)
+class Index:
+    """Keeps the search attributes and the memo up to date. Each is upserted only when it changes."""
+
+    def __init__(self) -> None:
+        self._wait = self._written = Wait.model_validate(workflow.memo_value(WAIT_MEMO, {}))
+        self._last: TurnResult | None = None
+
+    def update(self, state: ConversationState, last: TurnResult | None) -> None:
+        current = workflow.info().typed_search_attributes
+        whole = {AGENT: state.agent, TOPIC: state.topic, STATUS: state.status}
+        wanted = {key: value[:KEYWORD_CHARACTERS] for key, value in whole.items() if value}
+        if changed := [key.value_set(value) for key, value in wanted.items() if current.get(key) != value]:
+            workflow.upsert_search_attributes(changed)
+        self._wait, self._last = self._wait_in(state, None if last is self._last else last), last
+        if self._wait != self._written and state.status != "ended" and revised():
+            workflow.upsert_memo({WAIT_MEMO: self._wait.model_dump()})
+            self._written = self._wait
+
+    def carried(self) -> dict[str, Any]:
+        """The next run's memo. Left to itself, the SDK would give it the one that this run began with."""
+        run = workflow.info()
+        kept = {key: RawValue(payload) for key, payload in run.raw_memo.items()}
+        return {STARTED_MEMO: run.workflow_start_time.isoformat(), **kept, WAIT_MEMO: self._wait.model_dump()}
+
+    def _wait_in(self, state: ConversationState, new_turn: TurnResult | None) -> Wait:
+        if question := state.confirmation:
+            return Wait(waiting_for=question.approver, waiting_since=question.asked_at)
+        if state.status != "escalated":
+            return Wait()
+        who: WaitedFor = self._wait.waiting_for or "person"
+        if new_turn and not new_turn.origin:
+            who = "user" if new_turn.by_person else "person"
+        since = self._wait.waiting_since if who == self._wait.waiting_for else workflow.now().isoformat()
+        return Wait(waiting_for=who, waiting_since=since)
 
 
 def _text(value: Any, limit: int = 160) -> str:

@@ -59,7 +59,8 @@ class Conversation:
             if self._ending:
                 break
             if not self._dispatcher.jobs.ended:
-                workflow.continue_as_new(ConversationStart(agent=start.agent, continuation=carried))
+                memo = index.carried() if (index := self._dispatcher.index) else None
+                workflow.continue_as_new(ConversationStart(agent=start.agent, continuation=carried), memo=memo)
             work = asyncio.create_task(self._dispatcher.serve())  # An outcome could be too large to carry over.
         await self._close(work, refusal("Ended", "the conversation has ended"))
         await self._outbox.send(size_of(self._dispatcher.state()))
