@@ -88,16 +88,18 @@ class Office:
             self.cancelled.append(name)
             raise
 
-    @asynccontextmanager
-    async def open(self, *answers, export=None, pay=None, variables=None, **settings):
-        """Every run of the conversation is replayed afterwards."""
-        bindings = {
+    def bindings(self, export=None, pay=None):
+        return {
             "Export": PythonBinding(function=self.export, background=True, **export or {}),
             "Pay": PythonBinding(function=self.pay, **pay or {}),
             "Share": PythonBinding(function=lambda: "Shared.", requires=["Export"], description="Share it."),
             "Page": PythonBinding(function=self.page),
         }
-        config = Config(bindings=bindings)
+
+    @asynccontextmanager
+    async def open(self, *answers, export=None, pay=None, variables=None, **settings):
+        """Every run of the conversation is replayed afterwards."""
+        config = Config(bindings=self.bindings(export, pay))
         async with hosting(self.address, self.queue, AGENT, lambda _: say("Right."), config=config, **settings) as host:
             host.model.script(*answers)
             self.host, self.chat = host, host.conversation(self.queue, variables=variables)

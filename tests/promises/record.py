@@ -16,10 +16,11 @@ from temporalio.worker import Worker
 
 from tests.acting import Endpoint
 from tests.hosting import Host
+from tests.people.office import AGENT, Office, until
 from tests.promises.callees import Claim, Embedding, timetable
 from turnstep import agentscript
 from turnstep.app.local.programs import program
-from turnstep.schemas import AgentSettings
+from turnstep.schemas import AgentSettings, Config
 from turnstep.steps import load_config
 from turnstep.testing import ScriptedModel, call, delayed, raw, say
 from turnstep.worker import TurnstepPlugin
@@ -28,6 +29,7 @@ from turnstep.workflows.conversation import display
 HERE = Path(__file__).parent
 QUEUE = "ferry"
 OK = say("Done.")
+INDEXED = {"search_attributes": True}
 
 
 async def conversation(host, ferry):
@@ -107,6 +109,38 @@ async def embeddings(host, ferry):
     return handles
 
 
+async def people(address, model):
+    """Every way in which staff step in, and background actions that outlive their runs."""
+    office = Office(address, "office")
+    settings = AgentSettings(cache_variants=0, max_turns_per_run=4, on_waiting="Page")
+    config = Config(bindings=office.bindings(pay={"confirm": True, "approver": "staff"}), agent={"office": settings})
+    plugin = TurnstepPlugin(agents=[AGENT], config=config, settings=model.settings.model_copy(update=INDEXED))
+    client = await Client.connect(address, identity="recorder", plugins=[plugin])
+    async with Worker(client, task_queue="office"):
+        office.host = host = Host(client, "office", "office", model)
+        office.chat = talk = host.conversation("people")
+        model.script(call("export", month="May"), OK)
+        await talk.send("Export May")
+        [job] = (await talk.state()).background
+        await interrupted(host, talk)
+        await talk.stop(actor="staff")
+        model.script(call("pay"))
+        asked = await talk.send("Pay")
+        await talk.announce("We are looking at it.", actor="staff")
+        paying = asyncio.create_task(talk.confirm(asked.confirmation.id, actor="staff"))
+        await until(lambda: "pay" in office.begun)
+        await talk.take_over(actor="staff")
+        await paying
+        await talk.hand_back(actor="staff")
+        model.script(OK, call("person"))
+        office.may_end.set()
+        await office.own_turns()
+        await talk.send("A person, please")
+        await talk.end(actor="staff")
+        await (child := client.get_workflow_handle(f"{job.name}-{job.id}")).result()
+    return {"people": talk, "background": child}
+
+
 def save(history, file):
     """One event a line, less the stack traces, which hold this machine's paths."""
     events = json.loads(history.to_json(), object_hook=lambda node: {k: node[k] for k in node if k != "stackTrace"})
@@ -124,7 +158,7 @@ async def main(folder):
     lean = agentscript.load(HERE / "everything.agent").model_copy(update={"name": "lean"})
     config.agent["lean"] = AgentSettings(lean=True, idle_seconds=3, cache_variants=0)
     with ScriptedModel() as model:
-        settings = model.settings.model_copy(update={"search_attributes": True})
+        settings = model.settings.model_copy(update=INDEXED)
         plugin = TurnstepPlugin(agents=[lean], config=config, settings=settings)
         async with server, Endpoint() as ferry:
             os.environ.update(FERRY_URL=ferry.url, FERRY_PYTHON=sys.executable)
@@ -134,9 +168,9 @@ async def main(folder):
                 host = Host(client, QUEUE, "everything", model)
                 played = [await conversation(host, ferry), *await endings(host), *await embeddings(host, ferry)]
             folder.mkdir(parents=True)
-            for each in played:
+            for name, each in ({each.id: each for each in played} | await people(address, model)).items():
                 for number, history in enumerate(await host.runs(each), 1):
-                    save(history, folder / f"{each.id}.{number}.json")
+                    save(history, folder / f"{name}.{number}.json")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from temporalio import workflow
 from turnstep.app.check.findings import RULES
 from turnstep.app.cli import cli
 from turnstep.app.server.application import application
-from turnstep.schemas import Selection, SelectionRequest, bundle, calls, selection
+from turnstep.schemas import Selection, SelectionRequest, background, bundle, calls, selection
 from turnstep.steps.selection import errors
 from turnstep.workflows import Conversation
 from turnstep.workflows.conversation import display
@@ -91,12 +91,12 @@ def route_lines():
 
 
 def temporal_lines():
-    yield from (f"activity {name}" for name in (selection.STEP, bundle.LOAD_AGENT))
-    yield from (f"activity {name}" for name in (calls.PLAN, calls.ATTEMPT, calls.READ_RESULT))
+    yield from (f"activity {name}" for name in (selection.STEP, bundle.LOAD_AGENT, background.RECORD_TURN))
+    yield from (f"activity {name}" for name in (calls.PLAN, calls.PREPARE, calls.ATTEMPT, calls.READ_RESULT))
     ours = [each for each in vars(errors).values() if inspect.isclass(each) and each.__module__ == errors.__name__]
     yield from (f"error {each.__name__}" for each in ours if not each.__name__.startswith("_"))
     declared = workflow._Definition.must_from_class(Conversation)
-    yield f"workflow {declared.name}"
+    yield from (f"workflow {name}" for name in (declared.name, background.WORKFLOW))
     for kind, names in [("update", declared.updates), ("query", declared.queries), ("signal", declared.signals)]:
         yield from (f"{kind} {name}" for name in names)
     yield from (f"attribute {key.name}" for key in (display.AGENT, display.TOPIC, display.STATUS))
