@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.app.server.test_page import CHROMIUM, HTML
+from tests.app.server.page.visiting import CHROMIUM, HTML
 from turnstep.testing import ScriptedModel, call, cut, say, slowly
 
 ROOT = Path(__file__).parents[2]

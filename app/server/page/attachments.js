@@ -1,6 +1,7 @@
 // Attachments, which are addresses. The page never loads one: only a click on its link does.
 
 import { $, el } from "./dom.js";
+import { keep, recall } from "./storage.js";
 
 const MOST = 10;
 const WEB = /^https?:\/\/(?!\/)[!-~]+$/i;
@@ -22,12 +23,14 @@ let typeIsTyped = false;
 export const attachmentList = (attachments = []) =>
   attachments.length > 0 && el("ul.attachments", attachments.map((attachment) => item(attachment)));
 
-export function showDraft(conversationId) {
+export function showAttachments(conversationId) {
   draftKey = `attachments ${conversationId}`;
-  setDraft(JSON.parse(sessionStorage.getItem(draftKey)) ?? []);
+  setDraft(recall(draftKey) ?? []);
 }
 
-export function takeDraft() {
+export const addAttachments = (attachments) => setDraft([...draft, ...attachments]);
+
+export function takeAttachments() {
   const taken = draft;
   setDraft([]);
   return taken;
@@ -40,8 +43,7 @@ function item({ url, media_type }, ...more) {
 
 function setDraft(attachments) {
   draft = attachments;
-  if (draft.length) sessionStorage.setItem(draftKey, JSON.stringify(draft));
-  else sessionStorage.removeItem(draftKey);
+  keep(draftKey, draft);
   $("attached").replaceChildren(...draft.map((attachment) => item(attachment, removeButton(attachment))));
 }
 
@@ -76,10 +78,9 @@ $("attach-url").oninput = () => {
   if (!typeIsTyped) $("attach-type").value = TYPES.get(extension) ?? "";
 };
 $("attach-type").oninput = () => (typeIsTyped = $("attach-type").value !== "");
-$("attach-cancel").onclick = () => $("attach-dialog").close();
 $("attach-form").onsubmit = (event) => {
   event.preventDefault();
-  setDraft([...draft, { url: typedUrl(), media_type: $("attach-type").value }]);
+  addAttachments([{ url: typedUrl(), media_type: $("attach-type").value }]);
   $("attach-dialog").close();
   $("text").focus();
 };

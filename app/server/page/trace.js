@@ -1,8 +1,13 @@
-// The inspector: why one turn did what it did.
+// Why one turn did what it did.
 
-import { $, count, duration, el, fields, json, sentence } from "./dom.js";
+import { $, count, duration, el, fields, sentence } from "./dom.js";
+import { explainFailure } from "./errors.js";
+import { json } from "./json.js";
 
 const REPLY = "send_message";
+const CLIPPED = /… \((\d+) bytes in all\)$/;
+const WHOLE = "The activities in Temporal’s history are whole.";
+const BACKGROUND = { started: "Started ", ended: "Finished " };
 let shown;
 
 /** `turn` is a finished turn, the progress of a running one, or nothing. */
@@ -40,16 +45,33 @@ function priceOf(...usages) {
 }
 
 function sections(turn) {
-  const variables = fields(turn.variables ?? {});
+  const variables = fields(turn.variables ?? {}, json);
   // The rest of a confirmed turn goes on in its topic without entering it.
   const resumed = turn.topic && !turn.trace.some(({ kind }) => kind === "entered") && STEPS.entered(turn);
   const asked = turn.confirmation && step("asked", ["Asked to confirm ", el("code", turn.confirmation.name)], []);
+  const untraced = turn.untraced > 0 && step("untraced", `Clipped: no room for ${count(turn.untraced, "more step")}`, [], el("p", WHOLE));
+  const stopped = turn.stopped && step("stopped", "Stopped", []);
   return [
-    turn.error && el("div.failure", el("b", "The turn failed"), turn.error),
-    el("ol.steps", resumed, turn.trace.map((entry) => STEPS[entry.kind]?.(entry)), asked),
+    turn.error && whyFailed(turn.error),
+    el("ol.steps", resumed, turn.trace.map((entry) => STEPS[entry.kind]?.(entry)), untraced, asked, stopped),
     variables && el("section.after", el("h3.label", "Variables after this turn"), variables),
   ];
 }
+
+function whyFailed(error) {
+  const { cause, advice } = explainFailure(error);
+  const original = cause !== sentence(error) && el("details", el("summary", "As the worker reported it"), el("code", error));
+  return el("div.failure", el("b", "The turn failed"), el("p", cause), advice && el("p.advice", advice), original);
+}
+
+/** A value, marked if the trace had room only for its start. */
+function value(given, write = json) {
+  const cut = typeof given === "string" && given.match(CLIPPED);
+  if (!cut) return write(given);
+  return el("span", `${given.slice(0, cut.index)}… `, el("mark", { title: WHOLE }, `Clipped from ${count(Number(cut[1]), "byte")}`));
+}
+
+const values = (given) => fields(given, value);
 
 const step = (kind, title, note, ...body) =>
   el(`li.${kind}`, el("header", el("h3", title), el("span", note.filter(Boolean).join(" · "))), ...body);
@@ -85,7 +107,7 @@ const STEPS = {
         el(
           "details.row",
           el("summary", el("span.label", "Instructions"), el("span.excerpt", instructions.slice(0, 300) || "None")),
-          el("p", { dir: "auto" }, instructions || "None"),
+          el("p", { dir: "auto" }, value(instructions || "None", String)),
         ),
         row("Offered", chips.length ? el("ul.chips", chips) : el("span", entry.left_out ? "Not known" : "No tools")),
         row("Left out", entry.left_out > 0 && el("span", `${count(entry.left_out, "tool")}, by the shortlist`)),
@@ -94,9 +116,9 @@ const STEPS = {
         routing && row("Router", el("span", routingOf(routing))),
         Object.entries(passed_over).map(([model, cause]) => row("Passed over", el("span", el("code", model), `: ${cause}`))),
         row("Model", answered_by && el("code", answered_by)),
-        row("Parameters", pick !== REPLY && fields(parameters)),
+        row("Parameters", pick !== REPLY && values(parameters)),
         more_calls.map(({ name, parameters, not_run }) =>
-          row("Also picked", el("div", el("code", name), fields(parameters), not_run && el("p", `Not run: ${not_run}`))),
+          row("Also picked", el("div", el("code", name), values(parameters), not_run && el("p", `Not run: ${not_run}`))),
         ),
         dropped_calls.map((reason) => row("Dropped", el("span", reason))),
       ),
@@ -116,21 +138,22 @@ const STEPS = {
       ),
     ),
 
-  ran({ name, target, parameters, outputs, failure, simulated, seconds, attempts = [], consent }) {
-    const result = outputs?.constructor === Object ? fields(outputs) : outputs !== null && el("code", json(outputs));
+  ran({ name, target, parameters, outputs, failure, simulated, seconds, attempts = [], consent, background }) {
+    const result = outputs?.constructor === Object ? values(outputs) : outputs !== null && el("code", value(outputs));
     return step(
       failure ? "ran.failed" : "ran",
-      [failure ? "Failed " : "Ran ", el("code", name)],
-      [simulated && "simulated", duration(seconds)],
+      [failure ? "Failed " : (BACKGROUND[background] ?? "Ran "), el("code", name)],
+      [background && "in the background", simulated && "simulated", duration(seconds)],
       el(
         "div.card",
         row("Target", el("code", target)),
-        row("Inputs", fields(consent?.parameters ?? parameters)),
+        row("Inputs", values(consent?.parameters ?? parameters)),
         consent && row("Asked", el("p", { dir: "auto" }, consent.question)),
         consent && row("Consent", el("span", outcomeOf(consent))),
         attempts.map((failed, at) => row(`Attempt ${at + 1}`, el("span", failed?.message ?? "Succeeded"))),
         row("Outputs", result),
         row("Failure", failure && el("span.fault", el("code", failure.kind), ` ${failure.message}`)),
+        failure?.outcome_unknown && row("Outcome", el("span", "Unknown. It may have taken effect, so check before it is repeated.")),
       ),
     );
   },
@@ -138,5 +161,5 @@ const STEPS = {
   crashed: ({ error }) => step("ran.failed", ["Crashed ", el("code", error)], ["a bug in turnstep; see the worker's log"]),
 
   changed: ({ variable, before, after }) =>
-    step("changed", ["Set ", el("code", variable), el("span.change", el("del", json(before)), " → ", el("ins", json(after)))], []),
+    step("changed", ["Set ", el("code", variable), el("span.change", el("del", value(before)), " → ", el("ins", value(after)))], []),
 };

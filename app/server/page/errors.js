@@ -1,0 +1,58 @@
+// Errors in the words of whoever reads the page, each with what to do about it.
+
+import { sentence } from "./dom.js";
+
+const REQUESTS = {
+  unreachable: "The server does not answer. Check your connection, and that turnstep serve is running.",
+  no_worker: "No worker is running, so the agent cannot answer. Start one with turnstep worker.",
+  timeout: "The workers did not answer in time. Check that they are running. What you asked for may still happen.",
+  too_large: "This is too large to send. Shorten it.",
+  ended: "The conversation has ended.",
+};
+
+/** Why the server refused a request, or did not answer. */
+export function explain({ kind, message }) {
+  const [, most] = message.match(/^body\.text: String should have at most (\d+) characters/) ?? [];
+  if (most) return `A message can have ${Number(most).toLocaleString("en")} characters at most. Shorten it, or send it in parts.`;
+  return REQUESTS[kind] ?? sentence(message.replaceAll(/\bbody\./g, "")) + (/[.?]$/.test(message) ? "" : ".");
+}
+
+const TYPES = { NoneType: "None", str: "text", int: "a number", float: "a number", bool: "True or False", list: "a list", dict: "an object" };
+const type = (name) => TYPES[name] ?? name;
+const mismatch = (...names) =>
+  names.includes("NoneType")
+    ? "A variable or an output has no value yet. Give it a default, or test it first with “is not None”."
+    : "Check the types that the script declares for these values.";
+
+/** Rows of `[pattern, (...groups) => [plain words for what it matched, advice]]`. The first that matches decides. */
+const FAILURES = [
+  [/'(\S+)' not supported between instances of '(\w+)' and '(\w+)'/, (sign, a, b) => [`“${sign}” cannot compare ${type(a)} with ${type(b)}`, mismatch(a, b)]],
+  [/unsupported operand type\(s\) for (\S+): '(\w+)' and '(\w+)'/, (sign, a, b) => [`“${sign}” cannot combine ${type(a)} with ${type(b)}`, mismatch(a, b)]],
+  [/can only concatenate (\w+) \(not "(\w+)"\) to \w+/, (a, b) => [`“+” cannot combine ${type(a)} with ${type(b)}`, mismatch(b)]],
+  [/can't multiply sequence by non-int of type '(\w+)'/, (a) => [`“*” cannot repeat text or a list by ${type(a)}`, mismatch(a)]],
+  [/bad operand type for unary (\S): '(\w+)'/, (sign, a) => [`“${sign}” cannot stand before ${type(a)}`, mismatch(a)]],
+  [/object of type '(\w+)' has no len\(\)/, (a) => [`${type(a)} has no length`, mismatch(a)]],
+  [/'(\w+)' object is not iterable/, (a) => [`a list is needed, and this is ${type(a)}`, mismatch(a)]],
+  [/(?:list|string) indices must be integers.*/, () => ["a position in a list or a text must be a whole number", mismatch()]],
+  [/None has no member .*/, () => [null, mismatch("NoneType")]],
+  [/(?:float )?division by zero/, () => ["it divides by zero", "Test the divisor first."]],
+  [/(?:list|string) index out of range/, () => ["there is no item at that position", "Test the length first, with len()."]],
+  [/(min|max)\(\) (?:iterable argument is empty|arg is an empty sequence)/, (name) => [`${name}() got an empty list`, "Test the length first, with len()."]],
+  [/\(max_wait_seconds\)/, () => [null, "The model did not answer in time. Send the message again, or raise max_wait_seconds in turnstep.toml."]],
+  [/\((max_model_calls|max_transitions)\)/, (name) => [null, `Look for a loop in the steps below, or raise ${name} in turnstep.toml.`]],
+  [/\((max_\w+_tokens)\)/, (name) => [null, `Start a new conversation, or raise ${name} in turnstep.toml.`]],
+  [/HTTP (?:429|5\d\d)/, () => [null, "The model’s provider is busy or down. Send the message again, or give the model a fallback."]],
+  [/^\w+(?:Error|Exception): .*/s, () => ["turnstep itself failed", "This is no fault of the script. The worker’s log has the details to report."]],
+];
+
+/** Temporal puts a failure's type before its message, which says the same in words. */
+export const withoutType = (error) => error.replace(/\b(?:ModelRejected|ModelUnavailable|InvalidRequest|InvalidSelection): /g, "");
+
+/** Why a turn failed, as `{cause, advice}`. */
+export function explainFailure(reported) {
+  const error = withoutType(reported);
+  const [pattern, reword] = FAILURES.find(([each]) => each.test(error)) ?? [];
+  if (!pattern) return { cause: sentence(error) };
+  const [words, advice] = reword(...error.match(pattern).slice(1));
+  return { cause: sentence(words ? error.replace(pattern, () => words) : error), advice };
+}
