@@ -9,7 +9,7 @@ from turnstep.agentscript.fields import Fields, body_of, declared
 from turnstep.agentscript.scope import Scope, named
 from turnstep.schemas import expressions as e
 from turnstep.schemas.agent import Action, Input, Output, Variable
-from turnstep.schemas.value_types import SCALARS, schema_of
+from turnstep.schemas.value_types import SCALARS, schema_of, why_not_type
 
 _OTHER_SPELLINGS = {
     "str": "string",
@@ -47,7 +47,10 @@ def variable(entry: s.Entry, scope: Scope) -> Variable:
         report.warn(entry.default.at, "ignored", "a linked variable is None until the host supplies it; remove this")
     elif entry.default:
         default = literal(entry.default, scope)
-        check_fit(e.Constant(value=default), kind, where, entry.default.at, scope)
+        if not (reason := why_not_type(entry.key, default, kind, by_script=True)):
+            check_fit(e.Constant(value=default), kind, where, entry.default.at, scope)
+        elif not isinstance(entry.default, s.Date) or _is_date(entry.default.text):
+            report.warn(entry.default.at, "type-mismatch", f"{reason}; it starts as None until you change either")
 
     visibility = fields.text("visibility") or "Internal"
     if visibility.lower() not in ("internal", "external"):
@@ -75,9 +78,7 @@ def literal(node: s.Value, scope: Scope) -> Any:
         case s.Pairs():
             return {key.text: literal(value, scope) for key, value in node.pairs}
         case s.Date():
-            try:
-                datetime.fromisoformat(node.text)
-            except ValueError:
+            if not _is_date(node.text):
                 scope.report.error(node.at, "wrong-value", f"{node.text[:40]} is not a date; write year-month-day")
             return node.text
         case s.Word() | s.Invalid():
@@ -88,6 +89,14 @@ def literal(node: s.Value, scope: Scope) -> Any:
             return scope.knowledge[name]
     scope.report.warn(node.at, "ignored", "a default must be a literal, so this one is None; `set` it in a procedure")
     return None
+
+
+def _is_date(text: str) -> bool:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
 
 
 def action(entry: s.Entry, scope: Scope) -> Action:

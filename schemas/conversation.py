@@ -1,5 +1,6 @@
 """What goes into a conversation, what it remembers, and what comes out."""
 
+from itertools import starmap
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator
@@ -10,6 +11,7 @@ from turnstep.schemas.consent import Confirmation, Provenance
 from turnstep.schemas.events import Attachment, Attachments, Event, Ledger
 from turnstep.schemas.frozen import Frozen, Json, Record, Versioned, added, size_of, skip_unknown_keys, unreadable
 from turnstep.schemas.trace import Ran, Summarized, TraceEntry, known_entries
+from turnstep.schemas.value_types import why_not_json
 
 Status = Literal["open", "confirming", "escalated", "ended"]
 Origin = Literal["announcement", "background"]
@@ -81,8 +83,10 @@ class ConversationStart(Frozen):
 
 def why_not_start(start: ConversationStart) -> str | None:
     """Why a later run could not read back what a conversation begins with, if it could not."""
-    if reason := next(filter(None, map(unreadable, [*start.variables.values(), *start.history])), None):
-        return f"a variable, or an event of the history, {reason}"
+    if reason := next(filter(None, starmap(why_not_json, start.variables.items())), None):
+        return reason
+    if reason := next(filter(None, map(unreadable, start.history)), None):
+        return f"an event of the history {reason}"
     if reason := unreadable(start.context):
         return f"the context {reason}"
     if (size := size_of(start.context)) > limits.CONTEXT_BYTES:

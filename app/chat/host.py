@@ -17,7 +17,7 @@ from turnstep.app.running import CommandError
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
-from turnstep.schemas.value_types import fits, schema_of
+from turnstep.schemas.value_types import schema_of, why_not_json, why_not_type
 from turnstep.steps.hosting.agents import refuse_hosted
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
@@ -75,14 +75,12 @@ def _from_text(agent: Agent, name: str, text: str) -> Any:
     types = {variable.name: variable.type for variable in agent.variables}
     if name not in types:
         raise CommandError(f'no variable "{name}" in agent "{agent.name}"{suggestion(name, types)}')
-    schema = schema_of(types[name])
-    if schema.get("type") == "string":
-        return text
+    kind = schema_of(types[name]).get("type")
     try:
-        value = json.loads(text.lower() if schema.get("type") == "boolean" else text)
-        json.dumps(value, allow_nan=False)
-        if fits(value, schema):
-            return value
+        value = text if kind == "string" else json.loads(text.lower() if kind == "boolean" else text)
     except (ValueError, RecursionError):
-        pass
-    raise CommandError(f'variable "{name}" is a {types[name]}, and "{text[:80]}" is not one; write it as JSON')
+        reason = why_not_json(name, text) or why_not_type(name, text, types[name])
+        raise CommandError(f"""{reason or f'variable "{name}" takes any value'}; write it as JSON""") from None
+    if reason := why_not_json(name, value) or why_not_type(name, value, types[name]):
+        raise CommandError(reason)
+    return value

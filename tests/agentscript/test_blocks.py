@@ -249,7 +249,7 @@ def test_a_subagent_may_share_the_start_topics_name():
         ("@MessagingSession", "@session"),
         ("linked string", "linked list[string]"),
         ("paid", "paid_"),
-        ("total: mutable number", "total: mutable integer"),
+        ("total: mutable number = -1.5", "total: mutable integer = -1"),
         ('"Hello"', '"Hello {!@variables.total}"'),
         ('    error: "Sorry"\n', ""),
         ("start_agent desk", "subagent desk"),

@@ -96,7 +96,7 @@ def test_a_conversation_is_resumed_and_traced_with_no_worker_left(turnstep, mode
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["chat", "desk.agent", "--var", "age=old"], '"old" is not one'),
+        (["chat", "desk.agent", "--var", "age=old"], 'takes a number, and got the text "old"'),
         (["chat", "desk.agent", "--var", "agee=1"], 'did you mean "age"'),
         (["chat", "desk.agent", "--context", "tenant"], "--context takes NAME=VALUE"),
         (["chat", "desk.agent", "--context", f"tenant={'x' * 20_000}"], "the context takes 20013 bytes"),

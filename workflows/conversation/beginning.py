@@ -35,9 +35,14 @@ async def load(agent: str) -> str:
     return packed
 
 
-def adopt(program: Program, memory: Memory) -> None:
-    """Keep of the memory what the program still has a place for."""
-    memory.variables = variables.adopt(program, memory.variables)
+def adopt(program: Program, memory: Memory, before: Program | None) -> None:
+    """Keep of the memory what the program still has a place for. A refusal leaves it as it was."""
+    try:
+        memory.variables = variables.adopt(program, memory.variables, before, revised)
+    except variables.InvalidVariables as error:
+        raise refusal("Conflict", str(error)) from None
+    for name in (name for name, each in program.variables.items() if variables.why_not_default(each)):
+        workflow.logger.warning('The default of variable "%s" is not of its type, and so is not used', name)
     if memory.topic not in program.topics:
         memory.topic = None
     if memory.collecting and memory.collecting[0] not in program.topics:
@@ -58,7 +63,7 @@ def begin(program: Program, memory: Memory, start: ConversationStart) -> None:
 
 def supply(program: Program, memory: Memory, values: Json) -> None:
     try:
-        variables.supply(program, memory, values)
+        variables.supply(program, memory, values, revised)
     except variables.InvalidVariables as error:
         raise refusal("Invalid", str(error)) from None
 

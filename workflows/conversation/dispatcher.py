@@ -161,8 +161,9 @@ class Dispatcher:
             await self._administer(request)
 
     async def _load(self) -> None:
-        self.packed, self._program = await beginning.load(self._start.agent), None
-        beginning.adopt(self.program, self.memory)
+        program = program_for(packed := await beginning.load(self._start.agent))
+        beginning.adopt(program, self.memory, self.program if self.packed else None)
+        self.packed, self._program = packed, program
 
     async def _take_turn(self, request: Request, work: Callable[[Turn], Awaitable[None]]) -> None:
         self._open_turn(request)

@@ -26,7 +26,7 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import readable
 from turnstep.schemas.selection import CustomAction, ModelOptions
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement, Transition, walk
-from turnstep.schemas.value_types import schema_of
+from turnstep.schemas.value_types import TIME, schema_of
 
 ROUTER_INSTRUCTIONS = "Pick the topic that fits the user's latest message, given the conversation so far."
 _OPTIONS = set(ModelOptions.model_fields)
@@ -220,7 +220,10 @@ def _property(item: Input | Variable, theirs: object) -> Json:
         schema["type"] = "integer"
     if item.default is not None:  # the script's default wins, and is applied when the call is made
         schema.pop("default", None)
-    return schema | {"description": item.description or schema.get("description") or readable(item.name)}
+    description = item.description or schema.get("description") or readable(item.name)
+    if isinstance(item, Variable) and item.type in ("time", "list[time]"):  # JSON Schema's own format needs a zone.
+        schema.get("items", schema)["pattern"], description = f"^{TIME}$", f"{description} (written like 14:30)"
+    return schema | {"description": description}
 
 
 def _object(properties: Json, required: list[str]) -> Json:

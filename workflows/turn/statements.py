@@ -7,7 +7,6 @@ from typing import Any, assert_never
 
 from turnstep.schemas.events import ActionEvent
 from turnstep.schemas.expressions import Expression
-from turnstep.schemas.frozen import unreadable
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition, walk
 from turnstep.schemas.trace import Changed
 from turnstep.workflows.turn import provenance, variables
@@ -67,11 +66,12 @@ class Procedure:
 
     def assign(self, variable: str, value: Any, source: Expression | None = None) -> None:
         """With no `source`, the value is the model's."""
-        if (reason := unreadable(value)) and self.turn.effects.revised():
-            raise variables.InvalidVariables(f'the value for "{variable}" {reason}')
+        reason = variables.why_not_assigned(self.turn.program, variable, value, by_script=source is not None)
+        if reason and self.turn.effects.revised():
+            raise variables.InvalidVariables(reason)
         before = self.turn.memory.variables.get(variable)
         provenance.assign(self.turn.memory, variable, value, source)
-        variables.write(self.turn.memory, {variable: value})
+        variables.write(self.turn.program, self.turn.memory, {variable: value})
         if value != before:
             self.turn.effects.emit(Changed(variable=variable, before=before, after=value))
 
