@@ -8,7 +8,7 @@ from typing import Any, assert_never
 from rich.text import Text
 
 from turnstep.schemas.consent import Consent
-from turnstep.schemas.conversation import TurnResult
+from turnstep.schemas.conversation import Intervention, TurnResult
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import SEND_MESSAGE, Routing, Usage
 from turnstep.schemas.trace import Changed, Crashed, Entered, Ran, Selected, Summarized, TraceEntry
@@ -23,7 +23,9 @@ def plain(text: str, style: str = "") -> Text:
 
 def turn_view(turn: TurnResult) -> Text:
     """Everything that is known of one turn."""
-    lines = [plain(f"Turn {turn.number} · {turn.status} · {turn.seconds:.2f} s · {turn.started_at[:19]}Z", "bold")]
+    heading = [f"Turn {turn.number}", turn.origin, "stopped" * turn.stopped, turn.actor and f"by {turn.actor}"]
+    heading += [turn.status, f"{turn.seconds:.2f} s", f"{turn.started_at[:19]}Z"]
+    lines = [plain(" · ".join(filter(None, heading)), "bold")]
     if turn.message is not None:
         lines.append(_row("user", turn.message, "cyan"))
     lines += [_row("attached", f"{each.url} ({each.media_type})", "cyan") for each in turn.attachments]
@@ -36,6 +38,12 @@ def turn_view(turn: TurnResult) -> Text:
         lines.append(_row("error", turn.error, "red"))
     lines += [_row("person" if turn.by_person else "agent", reply, "green") for reply in turn.replies]
     return Text("\n").join(lines)
+
+
+def intervention_view(done: Intervention) -> Text:
+    heading = [done.kind.replace("_", " ").capitalize(), done.actor and f"by {done.actor}", f"{done.at[:19]}Z"]
+    values = [_row("set", f"{name}: {_json(value)[:2000]}") for name, value in done.variables.items()]
+    return Text("\n").join([plain(" · ".join(filter(None, heading)), "bold yellow"), *values])
 
 
 def entry_line(entry: TraceEntry) -> Text | None:
@@ -133,6 +141,8 @@ def _spent(usage: Usage) -> str:
 
 def _outcome(entry: Ran) -> str:
     text = f"{entry.failure.kind}: {entry.failure.message}" if entry.failure else _json(entry.outputs)
+    if entry.background:
+        text = "started in the background" if entry.background == "started" else f"ended in the background: {text}"
     return f"[simulated] {text}" if entry.simulated else text
 
 

@@ -54,3 +54,7 @@ class Ended(Record):
 
     id: str
     outcome: Outcome
+
+
+def workflow_id_of(name: str, job_id: str) -> str:
+    return f"{name[:100]}-{job_id}"

@@ -10,8 +10,9 @@ from typing import Any
 
 from turnstep import agentscript
 from turnstep.app import samples
-from turnstep.app.chat.lines import chat_in_json
-from turnstep.app.chat.terminal import chat_on_terminal
+from turnstep.app.chat.json_lines import JsonChat
+from turnstep.app.chat.staff import Staff
+from turnstep.app.chat.terminal import TerminalChat
 from turnstep.app.connection import config_for, hosting, report_unbound
 from turnstep.app.running import CommandError
 from turnstep.schemas.agent import Agent
@@ -54,10 +55,8 @@ async def host_chat(
                 raise CommandError(f'conversation "{conversation_id}" is with "{state.agent}", not "{agent.name}"')
             report_unbound(plugin, [agent.name], simulate=simulate)
             print(f"Conversation {conversation_id}", *filter(None, [connection.link(conversation_id)]), file=sys.stderr)
-            if as_json:
-                await chat_in_json(conversation, state, out)
-            else:
-                await chat_on_terminal(conversation, state)
+            staff = Staff(conversation, connection.client, [queue, connection.settings.task_queue])
+            await (JsonChat(staff, state, out) if as_json else TerminalChat(staff, state)).run()
 
 
 def _pairs(flag: str, assignments: list[str]) -> Json:

@@ -66,5 +66,5 @@ class TurnView:
                 self._spinner.update(text=plain(progress.doing, "dim"))
 
 
-def reply_line(text: str) -> Text:
-    return Text.assemble(("agent › ", "bold green"), plain(text))  # noqa: RUF001
+def reply_line(text: str, speaker: str = "agent") -> Text:
+    return Text.assemble((f"{speaker} › ", "bold green"), plain(text))  # noqa: RUF001

@@ -25,11 +25,12 @@ def trace(
 
 
 async def _print_turns(conversation_id: str, number: int | None, last: int, as_json: bool) -> None:
+    from pydantic_core import to_json
     from rich.console import Console
 
     from turnstep.app.connection import connected
     from turnstep.app.running import CommandError
-    from turnstep.app.trace_view import entry_view, turn_view
+    from turnstep.app.trace_view import entry_view, intervention_view, turn_view
     from turnstep.workflows import ConversationClient
 
     async with connected() as connection:
@@ -47,11 +48,17 @@ async def _print_turns(conversation_id: str, number: int | None, last: int, as_j
         typer.echo("No turn has finished yet.", err=True)
     elif turns[0].number > 1 and not number:
         typer.echo(f"Showing the last {len(turns)} of {turns[-1].number} turns; see --last and --turn.", err=True)
-    for turn in turns:
-        if as_json:
-            typer.echo(turn.model_dump_json())
-        else:
-            Console(soft_wrap=True).print(turn_view(turn), end="\n\n")
+    if as_json:
+        for turn in turns:
+            after = [
+                each.model_dump(mode="json") for each in transcript.interventions if each.after_turn == turn.number
+            ]
+            typer.echo(to_json(turn.model_dump(mode="json") | ({"interventions": after} if after else {})).decode())
+        return
+    views = [(turn.number, turn_view(turn)) for turn in turns]
+    views += [(each.after_turn, intervention_view(each)) for each in transcript.interventions]
+    for _, view in sorted(views, key=lambda pair: pair[0]):
+        Console(soft_wrap=True).print(view, end="\n\n")
     for entry in unreported:
         Console(soft_wrap=True).print("Since then", *entry_view(entry), sep="\n", end="\n\n")
 

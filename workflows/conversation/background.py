@@ -11,7 +11,7 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from turnstep.schemas.background import ENDED, RECORD_TURN, WORKFLOW, Ended, Job, Launch
+from turnstep.schemas.background import ENDED, RECORD_TURN, WORKFLOW, Ended, Job, Launch, workflow_id_of
 from turnstep.schemas.calls import Outcome, unknown_outcome
 from turnstep.schemas.conversation import Memory, TurnResult
 from turnstep.schemas.events import Failure
@@ -86,7 +86,7 @@ class Jobs:
                 child = await workflow.start_child_workflow(
                     WORKFLOW,
                     launch,
-                    id=f"{name[:100]}-{launch.id}",
+                    id=workflow_id_of(name, launch.id),
                     parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                     static_summary=summary,
                 )
