@@ -110,3 +110,12 @@ async def test_calls_past_the_limits_are_refused_and_the_rest_are_each_announced
         assert [entry.failure and entry.failure.kind for entry in ran(turn)] == ["ask_user", None, None, "retry_later"]
         office.may_end.set()
         assert sorted(ran(own)[0].outputs["link"] for own in await office.own_turns(2)) == ["June.csv", "May.csv"]
+
+
+async def test_staff_are_called_though_background_actions_have_taken_all_their_room(office):
+    large = call("export", month="m" * (limits.BACKGROUND_BYTES // 2 - 1000))
+    async with office.open(large, say("Started."), call("person"), on_waiting="Page") as chat:
+        await chat.send("Export")
+        escalated = await chat.send("A person, please. " * 100)
+        assert (len((await chat.state()).background), ran(escalated)[-1].failure) == (1, None)
+        await until(lambda: office.paged)

@@ -5,7 +5,7 @@ from turnstep.schemas.background import Job, Launch
 from turnstep.schemas.calls import Outcome
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import size_of
-from turnstep.workflows.turn import consent
+from turnstep.workflows.turn import budget, consent
 from turnstep.workflows.turn.invocation import Invocation
 from turnstep.workflows.turn.state import Turn
 
@@ -19,12 +19,13 @@ async def has_room(turn: Turn, call: Invocation) -> Outcome | None:
         return None
     jobs, program = turn.memory.background, turn.program
     running = {consent.identity_of(program.contract(job.action), job.inputs) for job in jobs if job.by != "hook"}
+    room = limits.BACKGROUND_BYTES + limits.ON_WAITING_BYTES * (call.by == "hook")
     if consent.identity(call) in running:
         failure = Failure(kind="ask_user", message="This very call is still running, so it was not made again.")
     elif len(running) >= limits.BACKGROUND_ACTIONS and call.by != "hook":
         failure = Failure(kind="retry_later", message=f"{len(running)} background actions are running already.")
-    elif size_of([*jobs, _job(turn, call, "")]) > limits.BACKGROUND_BYTES:
-        message = f"The background actions would take more than {limits.BACKGROUND_BYTES} bytes with their inputs."
+    elif size_of([*jobs, _job(turn, call, "")]) > room:
+        message = f"The background actions would take more than {room} bytes with their inputs."
         failure = Failure(kind="retry_later" if jobs else "ask_user", message=message)
     elif turn.counts[DEPTH] >= limits.BACKGROUND_DEPTH and call.by != "hook":
         failure = Failure(kind="escalate", message=f"{turn.counts[DEPTH]} background actions have led to this one.")
@@ -38,6 +39,7 @@ async def start(turn: Turn, call: Invocation) -> Outcome | None:
     if not call.is_for_later:
         return None
     request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
+    request = request.model_copy(update={"metered": budget.is_set(turn.program.settings)})
     job = _job(turn, call, turn.effects.new_key())
     turn.memory.background = [*turn.memory.background, job]
     turn.effects.launch(Launch(id=job.id, call=request, plan=call.prepared), turn.label(call.name))

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.hosting import hosting
+from tests.people.office import until
 from tests.steps.stepping import completion, error
 from turnstep.schemas import Action, Agent, Config, PromptBinding, PythonBinding, Topic
 from turnstep.testing import call, delayed, say
@@ -44,6 +45,19 @@ async def test_a_prompt_bindings_tokens_count(temporal, queue):
     ) as host:
         turn = await host.conversation().send("hi")
     assert ("(max_turn_tokens)" in turn.error, turn.trace[-1].usage.input_tokens) == (True, 10)
+
+
+async def test_a_prompt_bindings_tokens_count_in_the_background_too(temporal, queue):
+    config = Config(bindings={"look": PromptBinding(template="Look.", background=True)})
+    answers = [call("look"), say("Ok."), say("Ok."), say("Ok.")]
+    async with hosting(temporal, queue, AGENT, answers, config=config, max_conversation_tokens=50) as host:
+        await (chat := host.conversation()).send("hi")
+
+        async def own_turn():
+            return (await chat.transcript()).turns[1:]
+
+        [turn] = await until(own_turn)
+    assert "(max_conversation_tokens)" in (turn.error or "")
 
 
 @pytest.mark.parametrize("lean", [False, True])
