@@ -44,6 +44,7 @@ class Index:
     def __init__(self) -> None:
         self._wait = self._written = Wait.model_validate(workflow.memo_value(WAIT_MEMO, {}))
         self._last: TurnResult | None = None
+        self._asking = False
 
     def update(self, state: ConversationState, last: TurnResult | None) -> None:
         current = workflow.info().typed_search_attributes
@@ -63,11 +64,12 @@ class Index:
         return {STARTED_MEMO: run.workflow_start_time.isoformat(), **kept, WAIT_MEMO: self._wait.model_dump()}
 
     def _wait_in(self, state: ConversationState, new_turn: TurnResult | None) -> Wait:
+        was_asking, self._asking = self._asking, state.confirmation is not None
         if question := state.confirmation:
             return Wait(waiting_for=question.approver, waiting_since=question.asked_at)
         if state.status != "escalated":
             return Wait()
-        who: WaitedFor = self._wait.waiting_for or "person"
+        who: WaitedFor = "user" if self._wait.waiting_for == "user" and not was_asking else "person"
         if new_turn and not new_turn.origin:
             who = "user" if new_turn.by_person else "person"
         since = self._wait.waiting_since if who == self._wait.waiting_for else workflow.now().isoformat()
