@@ -71,6 +71,7 @@ modules = { bank = "bank_actions" }
 cache_variants = 0
 max_turns_per_run = 3
 """
+PATIENCE = 120
 STEPS = {"ask": 10, "yes": 2, "no": 1, "talk": 1, "early_yes": 4, "stale_yes": 2, "again": 1, "write": 3, "restart": 1}
 
 
@@ -91,28 +92,32 @@ class Teller:
         last = request["messages"][-1]
         if last["content"] == "Take your time":
             time.sleep(0.4)
-        if last["role"] != "user" or not last["content"].startswith("refund"):
+        if last["content"] == "person":
+            return call("person")
+        if last["role"] != "user" or not last["content"].startswith(("refund", "later")):
             return say("Right.")
-        amount = int(last["content"].split()[1])
+        tool, amount = last["content"].split()[0], int(last["content"].split()[1])
         self.thinking.set()
         self.free.wait(60)
         self.chosen.setdefault(amount // 10, time.monotonic())
-        return call("refund", amount=amount) if request.get("tools") else say("Not now.")
+        return call(tool, amount=amount) if request.get("tools") else say("Not now.")
 
 
 class Interleaving:
-    def __init__(self, client, queue, seed, start_worker, teller):
-        self.client, self.queue, self.random = client, queue, random.Random(seed)
+    script, actions, config, steps = SCRIPT, ACTIONS, CONFIG, STEPS
+
+    def __init__(self, client, queue, folder, seed, start_worker, teller):
+        self.client, self.queue, self.folder, self.random = client, queue, folder, random.Random(seed)
         self.start_worker, self.teller, self.worker = start_worker, teller, None
         self.chat = ConversationClient(client, queue, agent="bank", task_queue=queue)
         self.numbers, self.yeses, self.questions, self.taken = itertools.count(1), {}, [], Counter()
-        self.waiting, self.verified, self.honest = None, True, []
+        self.waiting, self.verified, self.honest, self.in_doubt = None, True, [], []
 
     async def play(self, steps):
         self.worker = await self.start_worker()
         await self.chat.open()
         # Each kind of step is taken once, whatever the seed.
-        names = [*STEPS, *self.random.choices(list(STEPS), list(STEPS.values()), k=steps)]
+        names = [*self.steps, *self.random.choices(list(self.steps), list(self.steps.values()), k=steps)]
         for name in self.random.sample(names, len(names)):
             await self.take(name)
             if self.random.random() < 0.5 and self.waiting:
@@ -120,7 +125,11 @@ class Interleaving:
 
     async def take(self, name):
         self.taken[name] += 1
-        await getattr(self, name)()
+        async with asyncio.timeout(PATIENCE):  # Every request is answered.
+            await getattr(self, name)()
+        await self.look()
+
+    async def look(self):
         self.waiting = (await self.chat.state()).confirmation
         self.questions += [self.waiting.id] if self.waiting else []
 
@@ -248,6 +257,7 @@ class Interleaving:
 class Played:
     faults: Counter
     ledger: list
+    """The runs, less those whose yes raced with a stop."""
     honest: list
     """The calls that got a yes in good time, with their gate open."""
     taken: Counter
@@ -266,17 +276,18 @@ async def _workers(folder, environment, python):
         yield start
 
 
-async def play(address, queue, folder, *, seed, lean, steps, python=None):
-    (folder / "bank.agent").write_text(SCRIPT)
-    (folder / "bank_actions.py").write_text(ACTIONS)
-    (folder / "turnstep.toml").write_text(CONFIG + "lean = true" * lean)
+async def play(address, queue, folder, *, seed, lean, steps, python=None, rules=Interleaving):
+    (folder / "bank.agent").write_text(rules.script)
+    (folder / "bank_actions.py").write_text(rules.actions)
+    (folder / "turnstep.toml").write_text(rules.config + "lean = true" * lean)
     (folder / "ledger").touch()
     client = await Client.connect(address, plugins=[TurnstepPlugin()])
     with ScriptedModel(teller := Teller(), strict=False) as model:
         environment = model.environment | {"TEMPORAL_ADDRESS": address, "TURNSTEP_TASK_QUEUE": queue}
         async with _workers(folder, environment, python) as start_worker:
-            game = Interleaving(client, queue, seed, start_worker, teller)
+            game = rules(client, queue, folder, seed, start_worker, teller)
             await game.play(steps)
-    ledger = [json.loads(line) for line in (folder / "ledger").read_text().splitlines()]
+            ledger = [json.loads(line) for line in (folder / "ledger").read_text().splitlines()]
+            faults = await game.faults(ledger)
     runs = await Host(client, queue, "bank", model).runs(game.chat)
-    return Played(await game.faults(ledger), ledger, game.honest, game.taken, runs)
+    return Played(faults, [run for run in ledger if run not in game.in_doubt], game.honest, game.taken, runs)

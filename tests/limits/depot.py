@@ -1,5 +1,6 @@
 """An agent that does whatever its customer's message spells out, at any size, and the measures of its history."""
 
+import asyncio
 import re
 from collections import Counter
 
@@ -8,7 +9,7 @@ from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
 from tests.hosting import hosting
 from tests.scripting import loaded
 from turnstep.schemas import Config, PythonBinding
-from turnstep.schemas.limits import KIB
+from turnstep.schemas.limits import KIB, RESULT_BYTES
 from turnstep.steps import ActionFailed
 from turnstep.testing import call, delayed, raw, say
 
@@ -42,6 +43,11 @@ start_agent desk:
       target: "flow://wire"
       inputs:
         note: string
+    ship:
+      target: "flow://ship"
+      inputs:
+        note: string
+        number: integer
   before_reasoning:
     if @variables.growing:
       set @variables.data = [[@variables.data]]
@@ -56,6 +62,7 @@ start_agent desk:
         with fails = ...
       pay: @actions.pay
       wire: @actions.wire
+      ship: @actions.ship
       person: @utils.escalate
       bye: @utils.end_session
 """
@@ -76,9 +83,21 @@ async def pay(note: str = "") -> str:
     return "Paid."
 
 
+async def ship(note: str, number: int) -> str:
+    """A long note gets the largest result."""
+    await asyncio.sleep(1)
+    return "s" * min(8 * len(note), RESULT_BYTES - 4)
+
+
+async def page(text: str) -> None:
+    await asyncio.sleep(0.3)
+
+
 def answer(request):
     """Do as the newest message says, in words such as `fetch 1000 3` for three calls that fetch 1,000 bytes."""
     messages = request["messages"]
+    if "has just ended. Tell the user" in messages[0]["content"]:
+        return say("It has ended.")
     start = max(index for index, message in enumerate(messages) if message["role"] == "user")
     verb, size, times = re.match(r"(\w*) ?(\d*) ?(\d*)", messages[start]["content"]).groups()
     size, made = int(size or 1), sum(message["role"] == "tool" for message in messages[start:])
@@ -93,6 +112,7 @@ def answer(request):
         "stall": call("store", fails=True),
         "pay": call("pay", note="n" * size),
         "wire": call("wire", note="n" * size),
+        "ship": call("ship", note="n" * size, number=made),
         "person": call("person"),
         "bye": call("bye"),
     }.get(verb, say("Hello."))
@@ -104,6 +124,8 @@ def depot(address, queue, *, attempts=2, **settings):
         "store": PythonBinding(function=store, repeatable=True, attempts=attempts),
         "pay": PythonBinding(function=pay, confirm=True),
         "wire": PythonBinding(function=pay, confirm=True, approver="staff"),
+        "ship": PythonBinding(function=ship, background=True, repeatable=True),
+        "page": PythonBinding(function=page),
     }
     return hosting(address, queue, loaded(SCRIPT), answer, config=Config(bindings=bindings), **settings)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import random
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -9,6 +10,7 @@ from contextlib import AsyncExitStack
 from tests.limits.depot import depot, mishaps, nested, run_bytes, task_bytes
 from tests.promises.test_stored import replay
 from turnstep.schemas import AgentMessage, UserMessage, limits
+from turnstep.schemas.background import RECORD_TURN
 from turnstep.workflows import ConversationError
 
 PATIENCE = 120
@@ -20,7 +22,11 @@ REQUESTS = {
     "confirm": 3,
     "reply_as_person": 1,
     "set_variables": 8,
-    "hand_back": 2,
+    "hand_back": 4,
+    "stop": 1.5,
+    "take_over": 0.5,
+    "announce": 2,
+    "ship": 3,
     "upgrade": 1,
     "open": 1,
     "state": 1,
@@ -49,6 +55,9 @@ class Stress:
                 self.taken[name] += 1
                 async with asyncio.timeout(PATIENCE):
                     await getattr(self, name)()
+            async with asyncio.timeout(PATIENCE):
+                while (await self.chat.state()).background:
+                    await self.chat.stop() if (await self.chat.state()).confirmation else await asyncio.sleep(0.1)
             await self.finish()
 
     def draw(self, weights, count=1):
@@ -64,6 +73,8 @@ class Stress:
             "lean": self.random.random() < 0.4,
             "max_turns_per_run": self.random.choice([1, 5, 1000]),
             "confirm_seconds": self.random.choice([1, 900, float("inf")]),
+            "on_waiting": "page",
+            "worker_settings": {"search_attributes": self.random.random() < 0.5},
         }
         self.host = await self.workers.enter_async_context(depot(self.address, self.queue, **settings))
 
@@ -158,6 +169,14 @@ class Stress:
     def reply_as_person(self):
         return self.chat.reply_as_person(self.text("hello"), message_id=self.message_id())
 
+    def announce(self):
+        return self.chat.announce(self.text("hello"), message_id=self.message_id(), actor="a" * self.size(199))
+
+    def ship(self):
+        """Background actions, at times more or larger ones than there is room for."""
+        size, times = self.size(limits.BACKGROUND_BYTES // 2 - 600), self.random.choice([1, 2, 4, 12])
+        return self.chat.send(self.text(f"ship {size} {times}"), message_id=self.message_id())
+
     def set_variables(self):
         choices = [
             {"text": "v" * self.size(limits.VARIABLES_BYTES - 1000)},
@@ -188,11 +207,33 @@ class Stress:
         del accepted[""], completed[""]
         assert accepted == completed == Counter(set(accepted))
         assert [turn.number for turn in turns] == list(range(1, len(turns) + 1))
-        assert {turn.message_id: turn for turn in turns} == self.turns
+        assert {turn.message_id: turn for turn in turns if turn.origin != "background"} == self.turns
+        await self.judge_the_background(runs, turns)
         assert [turn.error for turn in turns if any(entry.kind == "crashed" for entry in turn.trace)] == []
         for run in runs:
             await replay(run)
         self.taken.update(f"ran {use.name}" for turn in turns for use in turn.actions)
         self.taken.update(f"left {turn.status}" for turn in turns)
+        self.taken.update("stopped turns" for turn in turns if turn.stopped)
         self.taken.update(conversations=1, runs=len(runs), accepted=len(accepted), turns=len(turns))
         self.largest |= Counter(task=max(map(task_bytes, runs)), run=max(map(run_bytes, runs)))
+
+    async def judge_the_background(self, runs, turns):
+        """Each action that started has one turn, unless the conversation ended first. Each wait calls staff once."""
+        running, started, pages = set(), Counter(), 0
+        for event in (event for run in runs for event in run.events):
+            child = event.start_child_workflow_execution_initiated_event_attributes
+            activity = event.activity_task_scheduled_event_attributes
+            pages += child.workflow_id.startswith("page-")
+            if child.workflow_id.startswith("ship-"):
+                started[job := child.workflow_id.removeprefix("ship-")] += 1
+                running.add(job)
+                self.largest |= Counter(background=len(running))
+            elif activity.activity_type.name == RECORD_TURN:
+                running.remove(json.loads(activity.input.payloads[0].data)["message_id"].removeprefix("background-"))
+        assert self.largest["background"] <= limits.BACKGROUND_ACTIONS
+        assert running == {job.id for job in (await self.chat.state()).background}
+        assert sum(turn.origin == "background" for turn in turns) == started.total() - len(running)
+        asked = {turn.confirmation.id for turn in turns if turn.confirmation and turn.confirmation.approver == "staff"}
+        assert pages == len(asked) + sum(use.name == "person" for turn in turns for use in turn.actions)
+        self.taken.update(background=started.total(), pages=pages)

@@ -20,7 +20,7 @@ async def test_the_deepest_value_crosses_runs_and_a_script_cannot_deepen_it(host
     chat = host.conversation(variables={"data": DEEPEST})
     assert "nested past the limit of 180" in (await chat.send("store")).error
     await chat.set_variables({"growing": True})
-    assert 'line 33: variable "data" is nested past the limit' in (await chat.send("hello")).error
+    assert 'line 38: variable "data" is nested past the limit' in (await chat.send("hello")).error
     await chat.set_variables({"growing": False})
     turn = await chat.send("hello")
     assert (turn.reply, turn.variables["data"]) == ("Hello.", DEEPEST)
