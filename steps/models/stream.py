@@ -40,17 +40,23 @@ class Assembly(ABC):
         """None unless the answer is whole."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
     fields: Json
     """What a request says to get one."""
     assembly: Callable[[], Assembly]
     on_text: OnText
+    unfinished: int = 0
+    """How many of its responses did not come to an answer's end."""
 
     async def unstreamed(self, response: httpx2.Response) -> httpx2.Response:
         """A response with the whole body, or else with the error that came in its place."""
         headers = [(name, value) for name, value in response.headers.raw if not name.lower().startswith(b"content-")]
-        return httpx2.Response(response.status_code, headers=headers, text=await self._read(response))
+        try:
+            return httpx2.Response(response.status_code, headers=headers, text=await self._read(response))
+        except (ProviderError, *BREAKS):
+            self.unfinished += 1
+            raise
 
     async def _read(self, response: httpx2.Response) -> str:
         assembly = self.assembly()

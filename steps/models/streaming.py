@@ -12,12 +12,14 @@ from turnstep.steps.models.faults import Fault, ProviderError
 from turnstep.steps.models.model import ModelRequest, ModelResponse
 from turnstep.steps.models.screen import Screen, Thinkers
 from turnstep.steps.models.stream import Assembly, Stream
-from turnstep.steps.models.transport import Transport
+from turnstep.steps.models.transport import TRIES, Transport
 
 logger = logging.getLogger(__name__)
 
 # An organisation gets verified, and a refusal that gave no cause may have had another.
 REFUSAL_SECONDS = 600
+# Some servers never send a finish reason, and some proxies break every stream. Bad luck does not last this long.
+BROKEN_IN_A_ROW = 3
 
 
 class StreamingModel(ApiModel):
@@ -30,6 +32,7 @@ class StreamingModel(ApiModel):
         super().__init__(transport)
         self._thinkers = Thinkers(self.provider.thinks)
         self._ways: TTLCache[tuple[str, bool], Sequence[Json]] = TTLCache(256, REFUSAL_SECONDS)
+        self._broken: TTLCache[tuple[str, bool], int] = TTLCache(256, REFUSAL_SECONDS)
 
     @staticmethod
     @abstractmethod
@@ -67,6 +70,12 @@ class StreamingModel(ApiModel):
                 logger.warning("The request to %s is sent in another form (%s): %s", key[0], error.fault.name, error)
                 ways = ways[1:] if error.fault is Fault.REFUSES_STREAM_OPTIONS else ()
             else:
+                broken = self._broken.pop(key, 0) + 1
+                if stream and stream.unfinished >= TRIES - 1:  # The answer came from the try without a stream.
+                    self._broken[key] = broken
+                    if broken >= BROKEN_IN_A_ROW:
+                        logger.warning("Replies of %s arrive whole for now, since its streams do not finish", key[0])
+                        ways = ()
                 if ways != known:  # Only now is it known that this was the cure.
                     self._ways[key] = ways
                 return response

@@ -66,6 +66,14 @@ async def test_a_stream_that_is_not_whole_is_tried_again_and_at_last_without_a_s
     assert (shown, ways(step)) == (["Lost.", ""] * 2, [WITH_USAGE, WITH_USAGE, {}])
 
 
+async def test_a_server_whose_streams_never_finish_is_soon_asked_for_none(step):
+    endless = [sse(chunk(content="It has shipped."), DONE)] * 2 + [SHIPPED]
+    for answers in [endless, [SHIPPED], endless, endless, endless, [SHIPPED]]:
+        assert (await step(*answers, cache_variants=0)).text == "It has shipped."
+    tried = [WITH_USAGE, WITH_USAGE, {}]
+    assert ways(step) == [*tried, WITH_USAGE, *tried * 3, {}]
+
+
 @pytest.mark.parametrize(
     "last",
     [
