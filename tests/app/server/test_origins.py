@@ -47,7 +47,7 @@ async def test_what_is_not_one_site_is_refused_with_a_way_out(typed, advice):
 
 
 @pytest.mark.parametrize("token", [TOKEN, None])
-async def test_a_named_site_calls_only_as_a_visitor_and_can_read_each_refusal(temporal, queue, token):
+async def test_a_named_site_calls_only_with_a_token_and_can_read_each_refusal(temporal, queue, token):
     async with replica(await Client.connect(temporal), queue, token=token) as site:
         own = await visit(site)
         site.http.headers.pop("Authorization", None)
@@ -62,7 +62,7 @@ async def test_a_named_site_calls_only_as_a_visitor_and_can_read_each_refusal(te
             await site.http.get(own.path, headers=FROM_SHOP | bearing(TOKEN)),
             await own.request("GET", headers=FROM_SHOP | {"Host": "rebound.example"}),
         ]
-        assert [each.status_code for each in answers] == [404, 413, 401, *([403, 404] if token else [401, 403])]
+        assert [each.status_code for each in answers] == [404, 413, 401, *([404, 404] if token else [401, 403])]
         assert {each.headers["Access-Control-Allow-Origin"] for each in (allowed, *answers)} == {SHOP}
 
         for stranger in (f"{SHOP}.evil.example", "http://shop.example", "null"):
