@@ -35,6 +35,8 @@ class Channel(NamedTuple):
 
 class Draft(Record):
     slot: Slot
+    run_id: str = ""
+    """After a reset, or when an id is used again, another run has the same slots."""
     id: str
     """Under one id, the text only grows."""
     text: str = ""
@@ -62,9 +64,11 @@ Drafts = dict[int, Draft]
 
 def with_draft(drafts: Drafts, draft: Draft) -> Drafts:
     """The very same `drafts` if this one is old news."""
-    turn = max((each.slot.turn for each in drafts.values()), default=-1)
-    if draft.slot.turn != turn:
-        return {draft.slot.reply: draft} if draft.slot.turn > turn else drafts
+    newest = max(drafts.values(), key=lambda each: each.order, default=draft)
+    if draft.run_id != newest.run_id:
+        return {draft.slot.reply: draft} if draft.order > newest.order else drafts
+    if draft.slot.turn != newest.slot.turn:
+        return {draft.slot.reply: draft} if draft.slot.turn > newest.slot.turn else drafts
     known = drafts.get(draft.slot.reply)
     return drafts if known and known.order >= draft.order else drafts | {draft.slot.reply: draft}
 

@@ -49,6 +49,8 @@ class Underway(Progress):
 class View(NamedTuple):
     state: Conversation
     progress: Underway | None
+    asked_at: object
+    """How far the history had been read."""
 
     @property
     def finished(self) -> int:
@@ -86,14 +88,30 @@ class Feed:
         """The number of the newest turn in the history."""
         self.turns = deque[TurnResult](maxlen=TURNS_KEPT)
         self.interventions = deque[Intervention](maxlen=INTERVENTIONS_KEPT)
-        self.view: View | None = None
-        """It is never ahead of the history."""
-        self.drafts: Drafts = {}
+        self.resets: list[int] = []
+        """For each reset, the number of the last turn that it kept."""
+        self._run_id = self._reset_run_id = ""
+        self._drafts: Drafts = {}
         self._newest_view: View | None = None
         self._caught_up = self._run_closed = False
         self._error: Exception | None = None
         self._changed, self._stale = asyncio.Event(), asyncio.Event()
         self.work = asyncio.create_task(self._keep_current(), context=Context())  # and not in one follower's span
+
+    @property
+    def view(self) -> View | None:
+        """None while the newest is older than the history's last entry, or ahead of the history."""
+        if not (view := self._newest_view) or view.asked_at != self._position:
+            return None
+        return view if self._run_closed or (view.finished <= self.finished and not view.has_ended) else None
+
+    @property
+    def drafts(self) -> Drafts:
+        return {reply: draft for reply, draft in self._drafts.items() if draft.run_id == self._run_id}
+
+    @property
+    def _position(self) -> object:
+        return len(self.resets), self.finished, self.interventions[-1].id if self.interventions else None
 
     async def changes(self) -> AsyncGenerator[None]:
         """Yields at once, and after any change. A follower that is slow skips to the newest."""
@@ -114,9 +132,6 @@ class Feed:
         return [turn for turn in (await self._gateway.read(missed, needs_worker=False)).turns if turn.number > number]
 
     def _tell(self) -> None:
-        view = self._newest_view
-        if self._run_closed or (view and view.finished <= self.finished and not view.has_ended):
-            self.view = view
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -136,26 +151,34 @@ class Feed:
         workflow = self._client.get_workflow_handle(self._conversation.id)
         while True:
             now = await self._gateway.read(workflow.describe(), needs_worker=False)
-            self._stale.set()
             with suppress(RPCError):  # The next description reports a fault that lasts.
                 run_id = await self._read_run(now.run_id, now.history_length)
                 while run_id:
                     run_id = await self._read_run(run_id, 1)
+                if (await workflow.describe()).run_id != self._run_id:  # A reset closed it.
+                    continue
                 self._run_closed = True
                 self._stale.set()
                 self._tell()
-            await asyncio.sleep(1)  # A run that has closed may be reset.
+            await asyncio.sleep(1)  # A run that has closed may yet be reset.
 
     async def _read_run(self, run_id: str, past_events: int) -> str:
         """Return the next run's id, if there is one."""
         run, reader = self._client.get_workflow_handle(self._conversation.id, run_id=run_id), RunReader(self._client)
+        self._run_id, newest_turn = run_id, 0
         async for event in run.fetch_history_events(wait_new_event=True):
+            position = self._position
             self._keep(entry := await reader.read(event), reader.turns_before)
+            newest_turn = entry.number if isinstance(entry, TurnResult) else max(newest_turn, reader.turns_before)
+            if event.workflow_task_failed_event_attributes.new_run_id == run_id != self._reset_run_id:
+                self._go_back_to(newest_turn)
             if event.event_id == past_events:
                 self._caught_up, self._run_closed = True, False
-            if event.event_id == past_events or (entry and self._caught_up):
+                self._stale.set()
+            moved = self._caught_up and position != self._position
+            if event.event_id == past_events or moved:
                 self._tell()
-            if event.event_id > past_events and event.HasField("workflow_task_completed_event_attributes"):
+            if moved or (event.event_id > past_events and event.HasField("workflow_task_completed_event_attributes")):
                 self._stale.set()
         return event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
 
@@ -170,6 +193,16 @@ class Feed:
         elif isinstance(entry, Intervention) and entry not in self.interventions:
             self.interventions.append(entry)
 
+    def _go_back_to(self, number: int) -> None:
+        """Temporal has reset the conversation, and the numbers above this one will be used again."""
+        self._reset_run_id = self._run_id
+        if self._caught_up:
+            self.finished = number
+            self.turns.clear()
+            while self.interventions and self.interventions[-1].after_turn > number:
+                self.interventions.pop()
+            self.resets.append(number)
+
     async def _ask(self) -> None:
         gateway, conversation = self._gateway, self._conversation
         while True:
@@ -180,9 +213,9 @@ class Feed:
                 if await gateway.ping():
                     continue
             self._stale.clear()
-            state = await gateway.state(conversation)
+            asked_at, state = self._position, await gateway.state(conversation)
             progress = None if state.status == "ended" else await gateway.read(conversation.progress())
-            self._newest_view = View(state, Underway(**dict(progress)) if progress else None)
+            self._newest_view = View(state, Underway(**dict(progress)) if progress else None, asked_at)
             self._tell()
 
     async def _look_for_retries(self) -> None:
@@ -198,7 +231,7 @@ class Feed:
                     cause = str(await self._client.data_converter.decode_failure(step.last_failure))
                     retry = Retry(attempt=step.attempt, cause=cause[: limits.FAILURE_CHARACTERS])
                     if retry != view.progress.retry and view is self._newest_view:
-                        self._newest_view = View(view.state, view.progress.model_copy(update={"retry": retry}))
+                        self._newest_view = view._replace(progress=view.progress.model_copy(update={"retry": retry}))
                         self._tell()
 
     async def _pass_drafts(self) -> None:
@@ -208,8 +241,7 @@ class Feed:
         with watch.open():
             while await written.wait():
                 written.clear()
-                had_text = any(draft.text for draft in self.drafts.values())
-                self.drafts = watch.drafts
-                if had_text or any(draft.text for draft in self.drafts.values()):
+                before, self._drafts = self._drafts, watch.drafts
+                if any(draft.text for draft in (*before.values(), *self._drafts.values())):
                     self._tell()
                     await asyncio.sleep(PAUSE_SECONDS + PAUSE_FOR_EACH_FOLLOWER * self.followers)

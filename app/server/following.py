@@ -1,8 +1,11 @@
 """Following a conversation as it changes, as server-sent events."""
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AsyncExitStack, aclosing
+from typing import Annotated
 
+from fastapi import Depends
 from fastapi.sse import ServerSentEvent
 
 from turnstep.app.server.bodies import Conversation
@@ -15,6 +18,8 @@ from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation.transcript import number_of
 from turnstep.workflows.drafts import Shown
 
+logger = logging.getLogger(__name__)
+
 Change = Conversation | Underway | TurnResult | Intervention | DraftText | DraftWithdrawn
 EVENTS: dict[type[Change], str] = {
     Conversation: "state",
@@ -24,6 +29,23 @@ EVENTS: dict[type[Change], str] = {
     DraftText: "text",
     DraftWithdrawn: "withdraw",
 }
+
+
+Events = AsyncGenerator[ServerSentEvent]
+
+
+async def _closing() -> AsyncIterator[Callable[[Events], Events]]:
+    """When a reader hangs up, FastAPI leaves the route's generator to the garbage collector, and with it the feed."""
+
+    def closed_with_request(events: Events) -> Events:
+        stack.push_async_callback(events.aclose)
+        return events
+
+    async with AsyncExitStack() as stack:
+        yield closed_with_request
+
+
+Closing = Annotated[Callable[[Events], Events], Depends(_closing)]
 
 
 def follow(
@@ -46,7 +68,7 @@ def follow_message(
     return _settling(_message(gateway, conversation, message_id, shown if text else None), shown)
 
 
-async def as_events(changes: AsyncGenerator[Change]) -> AsyncGenerator[ServerSentEvent]:
+async def as_events(changes: AsyncGenerator[Change]) -> Events:
     """The status line has gone by now, so a failure is the last event."""
     try:
         async with aclosing(changes):
@@ -63,9 +85,15 @@ async def _conversation(
     told_state = told_progress = None
     told_interventions: list[Intervention] = []
     with joined(gateway, conversation, text=shown is not None) as feed:
+        resets = len(feed.resets)
         async for _ in feed.changes():
+            after = feed.finished if after is None else after
+            while resets < len(feed.resets):
+                after, resets = min(after, feed.resets[resets]), resets + 1
+                told_state = told_progress = None
+                for event in shown.settle([]) if shown else ():
+                    yield event
             view, finished, known = feed.view, feed.finished, list(feed.interventions) if interventions else []
-            after = finished if after is None else after
             news: list[TurnResult | Intervention] = [*await feed.turns_after(after)]
             news += [each for each in known if each.after_turn >= after and each not in told_interventions]
             for entry in sorted(news, key=number_of):
@@ -95,7 +123,7 @@ async def _message(
             turn = next((each for each in feed.turns if each.message_id == message_id), None)
             progress = view.progress if view and view.progress and view.progress.message_id == message_id else None
             # A request that was refused in its turn, or that many others have followed, is not among the feed's turns.
-            if not (turn or progress) and view is not asked_at:
+            if view and view is not asked_at and not (turn or progress):
                 turn, asked_at = await gateway.turn_of(conversation, message_id), view
             if turn:
                 yield turn
@@ -120,6 +148,9 @@ async def _settling(changes: AsyncGenerator[Change], shown: Shown) -> AsyncGener
                 yield change
     except EXPECTED as error:
         failure = error
+    except Exception as error:  # such as the codec's. A stream that just stops looks like the conversation's end.
+        logger.exception("A conversation cannot be followed")
+        failure = Refused("internal", problem_of(error).message)
     for event in shown.settle([]):
         yield event
     if failure:

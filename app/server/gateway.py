@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep import workflows
 from turnstep.app.connection import Connection
-from turnstep.app.server.bodies import Agents, Conversation, Start
+from turnstep.app.server.bodies import Accepted, Agents, Conversation, Start
 from turnstep.app.server.feeds import Feed
 from turnstep.app.server.problems import Refused
 from turnstep.schemas import limits
@@ -102,6 +102,18 @@ class Gateway:
             return None
         turn: TurnResult = (await client.data_converter.decode(outcome.success.payloads, [TurnResult]))[0]
         return turn
+
+    async def message(self, conversation: ConversationClient, first: str, second: str) -> TurnResult | Accepted:
+        """The turn of the first of two ids that a message has, or that id while it waits or runs."""
+        try:
+            return await self.turn_of(conversation, first) or Accepted(message_id=first)
+        except Refused as missing:
+            if missing.kind != "not_found":
+                raise
+            try:
+                return await self.turn_of(conversation, second) or Accepted(message_id=second)
+            except Refused as refusal:
+                raise (missing if refusal.kind == "not_found" else refusal) from None
 
     async def read(self, work: Awaitable[Result], *, needs_worker: bool = True) -> Result:
         advice = f'check that the workers on task queue "{self.task_queue}" are running'

@@ -44,6 +44,8 @@ async def _accepted(client: Client, conversation_id: str, key: str) -> Message |
     """The message that has this key, or None if a request of another kind has it."""
     async for event in _newest_first(client, conversation_id):
         request = event.workflow_execution_update_accepted_event_attributes.accepted_request
+        if event.HasField("workflow_execution_update_admitted_event_attributes"):  # A reset has applied it again.
+            request = event.workflow_execution_update_admitted_event_attributes.request
         if request.meta.update_id == key:
             if request.input.name != "send":
                 return None

@@ -25,10 +25,12 @@ from turnstep.app.server.bodies import (
     Verdict,
     VisitorToken,
 )
+from turnstep.app.server.following import Closing
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.guard import API
 from turnstep.app.server.problems import Problem, Refused
 from turnstep.app.server.visitors.tokens import VisitorTokens
+from turnstep.app.server.visitors.views import update_id
 from turnstep.schemas.conversation import Transcript, TurnResult
 from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation.transcript import run_of_turn
@@ -64,7 +66,7 @@ Existing = Annotated[ConversationClient, Depends(_conversation)]
 
 
 async def _message(message_id: Id, conversation: Existing, gateway: Through) -> TurnResult | Accepted:
-    return await gateway.turn_of(conversation, message_id) or Accepted(message_id=message_id)
+    return await gateway.message(conversation, message_id, update_id(message_id))
 
 
 async def _actor(by: ByStaff | None = None) -> str | None:
@@ -145,10 +147,11 @@ async def read_message(sent: Sent) -> TurnResult | Response:
 
 @api.get(CONVERSATION + "/messages/{message_id}/events", response_class=EventSourceResponse)
 async def follow_message(
-    sent: Sent, conversation: Existing, gateway: Through, text: WithText = False
+    sent: Sent, conversation: Existing, gateway: Through, closing: Closing, text: WithText = False
 ) -> AsyncIterator[ServerSentEvent]:
     """`progress` events while the message's turn runs, then one `turn` or `problem`."""
-    async for event in following.as_events(following.follow_message(gateway, conversation, sent.message_id, text)):
+    changes = following.follow_message(gateway, conversation, sent.message_id, text)
+    async for event in closing(following.as_events(changes)):
         yield event
 
 
@@ -156,6 +159,7 @@ async def follow_message(
 async def follow_conversation(
     conversation: Existing,
     gateway: Through,
+    closing: Closing,
     after: After = None,
     last_event_id: LastEventId = None,
     text: WithText = False,
@@ -164,7 +168,7 @@ async def follow_conversation(
     """`state`, `progress` and `turn` events, until the conversation ends or there is a `problem`."""
     after = after if last_event_id is None else last_event_id
     changes = following.follow(gateway, conversation, after, text, interventions)
-    async for event in following.as_events(changes):
+    async for event in closing(following.as_events(changes)):
         yield event
 
 

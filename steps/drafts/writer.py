@@ -25,9 +25,9 @@ _slot: ContextVar[Slot | None] = ContextVar("slot", default=None)
 class Writer:
     """One attempt's draft. A text that does not go on from the last one is a new draft, which withdraws the old."""
 
-    def __init__(self, post: Callable[[Draft], None], slot: Slot, scheduled: float) -> None:
+    def __init__(self, post: Callable[[Draft], None], slot: Slot, scheduled: float, run_id: str = "") -> None:
         self._post = post
-        self._draft = Draft(slot=slot, id=_new_id(), order=(scheduled, 0))
+        self._draft = Draft(slot=slot, run_id=run_id, id=_new_id(), order=(scheduled, 0))
         self.finished = False
         post(self._draft)  # An earlier attempt may have died with its draft on show.
 
@@ -43,7 +43,9 @@ class Writer:
         last, text = self._draft, text[: limits.DRAFT_CHARACTERS]
         if not self.finished and (text, whole) != (last.text, last.whole):
             name, (scheduled, count) = last.id if text.startswith(last.text) else _new_id(), last.order
-            self._draft = Draft(slot=last.slot, id=name, text=text, whole=whole, order=(scheduled, count + 1))
+            self._draft = last.model_copy(
+                update={"id": name, "text": text, "whole": whole, "order": (scheduled, count + 1)}
+            )
             self._post(self._draft)
 
 
@@ -62,8 +64,9 @@ class Drafting:
         if not (channel := await self._channel(request)):
             yield None
             return
-        scheduled = activity.info().current_attempt_scheduled_time.timestamp()
-        writer = Writer(partial(self._post, channel), _slot.get() or Slot(), scheduled)
+        info = activity.info()
+        scheduled = info.current_attempt_scheduled_time.timestamp()
+        writer = Writer(partial(self._post, channel), _slot.get() or Slot(), scheduled, info.workflow_run_id or "")
         try:
             yield writer
         finally:

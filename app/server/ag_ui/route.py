@@ -14,6 +14,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import ValidationError
 
 from turnstep.app.server.ag_ui.run import Run
+from turnstep.app.server.following import Closing, Events
 from turnstep.app.server.guard import API
 from turnstep.app.server.problems import EXPECTED, Refused
 from turnstep.app.server.routes import PROBLEMS, Through
@@ -63,10 +64,14 @@ async def _run(given: Given, request: Request, gateway: Through) -> AsyncIterato
 
 @api.post("/ag-ui", response_class=EventSourceResponse)
 async def run_agent(
-    given: Given, run: Annotated[Run, Depends(_run)], request: Request
+    given: Given, run: Annotated[Run, Depends(_run)], request: Request, closing: Closing
 ) -> AsyncIterator[ServerSentEvent]:
     """One run of the AG-UI protocol. `threadId` is the conversation, and a confirmation is an interrupt."""
-    visitor: Visitor | None = request.user
+    async for event in closing(_events(given, run, request.user)):
+        yield event
+
+
+async def _events(given: core.RunAgentInput, run: Run, visitor: Visitor | None) -> Events:
     yield _framed(core.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id))
     try:
         async with aclosing(visitor.until_expiry(run.events()) if visitor else run.events()) as events:
@@ -80,7 +85,11 @@ async def run_agent(
         refusal = views.refusal(error)
         yield _framed(core.RunErrorEvent(message=str(refusal), code=refusal.kind))
     else:
-        yield _framed(core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id, outcome=run.outcome))
+        # Not an error, after which a client would keep the interrupt open and send nothing else.
+        result = {"ignoredInterrupts": run.ignored} if run.ignored else None
+        yield _framed(
+            core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id, outcome=run.outcome, result=result)
+        )
 
 
 def _framed(event: core.BaseEvent) -> ServerSentEvent:

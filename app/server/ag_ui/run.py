@@ -13,6 +13,7 @@ from turnstep.app.server.ag_ui import inputs
 from turnstep.app.server.ag_ui.thread import Events, Thread
 from turnstep.app.server.bodies import Said, Start
 from turnstep.app.server.gateway import Gateway
+from turnstep.app.server.problems import Refused
 from turnstep.app.server.visitors import views
 from turnstep.schemas.conversation import Transcript, TurnResult
 from turnstep.schemas.drafts import DraftText, DraftWithdrawn
@@ -39,11 +40,19 @@ class Run:
     messages: dict[str, Said]
     approved: bool | None
     count_message: Callable[[], None]
+    ignored: list[str]
+    """The interrupts that the client answers, and that were not waiting for it."""
 
     @classmethod
     async def prepare(cls, gateway: Gateway, given: core.RunAgentInput, count_message: Callable[[], None]) -> Self:
         """A run that is refused here has changed nothing."""
-        conversation, is_new = await gateway.find_or_start(given.thread_id, Start())
+        try:
+            conversation, is_new = await gateway.find_or_start(given.thread_id, Start())
+        except Refused as refusal:
+            if refusal.kind != "invalid":
+                raise
+            advice = "this thread has no agent; PUT its conversation first, or start the server with --agent"
+            raise Refused("invalid", advice, public=True) from None
         state, past = None, Transcript(turns=[])
         if not is_new:
             past = await gateway.read(conversation.transcript(last=TURNS_RESTORED), needs_worker=False)
@@ -54,12 +63,13 @@ class Run:
         thread.unanswered = set(messages)
         question = views.Question.of(state.confirmation) if state else None
         approved = inputs.verdict(given.resume or [], question.id, moved_on=bool(messages)) if question else None
-        if messages:
+        if messages or approved is not None:
             count_message()
+        answered = dict.fromkeys(each.interrupt_id for each in given.resume or [] if each.status == "resolved")
+        ignored = [each for each in answered if not question or each != question.id]
         state = state or gateway.view(conversation, await gateway.change(conversation.open()))
-        return cls(
-            gateway, conversation, views.Conversation.of(state), turns, thread, messages, approved, count_message
-        )
+        seen = views.Conversation.of(state)
+        return cls(gateway, conversation, seen, turns, thread, messages, approved, count_message, ignored)
 
     async def events(self) -> AsyncGenerator[core.BaseEvent]:
         """All that comes between the run's start and its end."""
@@ -119,17 +129,15 @@ class Run:
         last = self.state.turns
         if self.approved is not None and (question := self.state.confirmation):
             # The question is the user's, and an id never changes its approver. With no actor, the record says "user".
+            confirming = self.conversation.confirm(question.id, approved=self.approved)
             try:
-                last = (
-                    await self.gateway.change(self.conversation.confirm(question.id, approved=self.approved))
-                ).number
+                last = (await self.gateway.change(confirming)).number
             except ConversationError as error:
-                if (
-                    error.kind == "invalid"
-                ):  # Otherwise it stopped waiting meanwhile, which is no fault of the client's.
+                if error.kind not in ("conflict", "ended"):
                     raise
+                self.ignored.append(question.id)  # It stopped waiting meanwhile.
         for position, (key, said) in enumerate(self.messages.items()):
-            if position:
+            if position or self.approved is not None:
                 self.count_message()
             sending = self.conversation.send(
                 said.text, attachments=said.attachments, answers=said.answers, message_id=views.update_id(key)

@@ -11,6 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from turnstep.app.server import following, idempotency, routes
 from turnstep.app.server.bodies import Accepted, Id, Said, Start, key_header
 from turnstep.app.server.bodies import Conversation as State
+from turnstep.app.server.following import Closing
 from turnstep.app.server.guard import API
 from turnstep.app.server.problems import EXPECTED, Problem, problem_of
 from turnstep.app.server.routes import CONVERSATION, PROBLEMS, UNFINISHED, Through, WithText
@@ -51,8 +52,8 @@ Own = Annotated[ConversationClient, Depends(_conversation)]
 
 
 async def _message(message_id: Id, conversation: Own, gateway: Through) -> TurnResult | Accepted:
-    sent = views.update_id(message_id)
-    return await gateway.turn_of(conversation, sent) or Accepted(message_id=sent)
+    """The host may have sent it for them. Its turn shows no more here than in the transcript."""
+    return await gateway.message(conversation, views.update_id(message_id), message_id)
 
 
 Sent = Annotated[TurnResult | Accepted, Depends(_message)]
@@ -91,16 +92,17 @@ async def send_message(
 
 @api.get(CONVERSATION + "/messages/{message_id}", response_model=views.Turn, responses=UNFINISHED)
 async def read_message(sent: Sent) -> views.Turn | Response:
-    """The turn of a message that a visitor sent, if it has finished."""
+    """A message's turn, if it has finished."""
     return _unfinished(sent.message_id) if isinstance(sent, Accepted) else views.Turn.finished(sent)
 
 
 @api.get(CONVERSATION + "/messages/{message_id}/events", response_class=EventSourceResponse)
 async def follow_message(
-    visitor: Follower, sent: Sent, conversation: Own, gateway: Through, text: WithText = False
+    visitor: Follower, sent: Sent, conversation: Own, gateway: Through, closing: Closing, text: WithText = False
 ) -> AsyncIterator[ServerSentEvent]:
     """A `progress` event when the message's turn begins, then one `turn` or `problem`."""
-    async for event in _events(visitor, following.follow_message(gateway, conversation, sent.message_id, text)):
+    changes = following.follow_message(gateway, conversation, sent.message_id, text)
+    async for event in closing(_events(visitor, changes)):
         yield event
 
 
@@ -109,13 +111,14 @@ async def follow_conversation(
     visitor: Follower,
     conversation: Own,
     gateway: Through,
+    closing: Closing,
     after: routes.After = None,
     last_event_id: routes.LastEventId = None,
     text: WithText = False,
 ) -> AsyncIterator[ServerSentEvent]:
     """`state`, `progress` and `turn` events, until the conversation ends, the token expires or there is a `problem`."""
     changes = following.follow(gateway, conversation, after if last_event_id is None else last_event_id, text)
-    async for event in _events(visitor, changes):
+    async for event in closing(_events(visitor, changes)):
         yield event
 
 
@@ -141,14 +144,24 @@ def _unfinished(update_id: str) -> Response:
 async def _events(visitor: Visitor, changes: AsyncGenerator[following.Change]) -> AsyncGenerator[ServerSentEvent]:
     """A change to nothing but private fields is no event."""
     told: dict[str | None, ServerSentEvent] = {}
+    on_show = set[str]()
     try:
         async with aclosing(visitor.until_expiry(changes)) as unexpired:
             async for change in unexpired:
+                match change:
+                    case DraftText():
+                        on_show.add(change.draft)
+                    case DraftWithdrawn():
+                        on_show.discard(change.draft)
+                    case TurnResult():
+                        on_show.clear()
                 if (event := _event(change)) and event != told.get(event.event):
                     if event.event in ("state", "progress"):
                         told[event.event] = event
                     yield event
     except EXPECTED as error:
+        for draft in on_show:  # The token has expired in the middle of a reply.
+            yield ServerSentEvent(event="withdraw", data={"draft": draft})
         yield ServerSentEvent(event="problem", data=problem_of(views.refusal(error)))
 
 

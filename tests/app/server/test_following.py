@@ -1,6 +1,7 @@
 """Streams with text, and what many followers cost."""
 
 import asyncio
+import gc
 import os
 import random
 import re
@@ -8,13 +9,20 @@ from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
+import pytest
+from temporalio.api.enums.v1 import ResetReapplyExcludeType
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from tests import forks
 from tests.app.server.serving import SCRIPT, events, served
+from tests.app.server.test_routes import send
+from tests.app.server.visitors.bank import bearing
 from tests.screens import Screen
 from turnstep.app.server import feeds
-from turnstep.testing import ScriptedModel, cut, delayed, say, slowly
+from turnstep.schemas import DraftText
+from turnstep.testing import ScriptedModel, call, cut, delayed, say, slowly
 from turnstep.workflows.conversation.delivery import Delivery
+from turnstep.workflows.conversation.transcript import RunReader
 
 REPLY = "Your payment went out this morning, and should be with them by four."
 
@@ -89,6 +97,29 @@ async def test_followers_join_without_a_query_and_a_turn_costs_no_more_for_them(
         await asyncio.sleep(0.02)
 
 
+@pytest.mark.parametrize("as_visitor", [False, True])
+async def test_a_follower_that_never_read_and_hangs_up_leaves_nothing_behind(site, path, monkeypatch, as_visitor):
+    async def endless(*_):
+        try:
+            while True:
+                yield DraftText(draft="d", delta="x" * 100_000)
+        finally:
+            closed.set()
+
+    closed = asyncio.Event()
+    monkeypatch.setattr("turnstep.app.server.following.follow", endless)
+    await site.http.put(path)
+    if as_visitor:
+        site.http.headers.update(bearing((await site.http.post(f"{path}/visitor-token")).json()["token"]))
+    gc.disable()  # An idle server may not collect for hours.
+    try:
+        async with site.http.stream("GET", f"{path}/events"):
+            await asyncio.sleep(0.2)
+        await asyncio.wait_for(closed.wait(), 10)
+    finally:
+        gc.enable()
+
+
 async def test_a_follower_misses_no_turn_across_runs_or_beyond_what_the_feed_keeps(temporal, queue, path, monkeypatch):
     monkeypatch.setattr(feeds, "TURNS_KEPT", 1)
     async with served(temporal, queue, settings={"max_turns_per_run": 3}) as site:
@@ -99,6 +130,75 @@ async def test_a_follower_misses_no_turn_across_runs_or_beyond_what_the_feed_kee
             async with following(site.http, f"{path}/events?after=1") as late:
                 assert [(await until("turn", early))["number"] for _ in range(5)] == [1, 2, 3, 4, 5]
                 assert [(await until("turn", late))["number"] for _ in range(4)] == [2, 3, 4, 5]
+
+
+async def test_no_state_is_older_than_the_turn_before_it(site, path, monkeypatch):
+    query = Delivery.query
+
+    async def slow(client, name):
+        answer = await query(client, name)
+        await asyncio.sleep(0.2)
+        return answer
+
+    site.model.script(call("pay", payee="a"))
+    await site.http.put(path)
+    monkeypatch.setattr(Delivery, "query", slow)
+    async with following(site.http, f"{path}/events") as early:
+        await until("state", early)
+        await send(site, path, "pay")
+        await until("turn", early)
+        async with following(site.http, f"{path}/events?after=0") as late:
+            assert [(await until("state", each))["status"] for each in (early, late)] == ["confirming"] * 2
+
+
+async def reset(site, path, *, reapply):
+    """To just after the first turn."""
+    client, name = site.gateway.connection.client, path.rpartition("/")[2]
+    history = (await client.get_workflow_handle(name).fetch_history()).events
+    accepted = [each for each in history if each.HasField("workflow_execution_update_accepted_event_attributes")]
+    request = ResetWorkflowExecutionRequest(
+        namespace=client.namespace,
+        workflow_execution={"workflow_id": name},
+        workflow_task_finish_event_id=accepted[1].event_id - 1,
+        request_id=name,
+        reset_reapply_exclude_types=[] if reapply else [ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE],
+    )
+    await client.workflow_service.reset_workflow_execution(request)
+
+
+async def test_after_a_reset_a_follower_gets_the_new_turns_and_no_draft_of_the_old(site, path):
+    await send(site, path, "kept")
+    async with following(site.http, f"{path}/events?text=true") as stream:
+        await until("state", stream)
+        for text in ("lost", "lost too"):
+            await send(site, path, text)
+            await until("turn", stream)
+        await reset(site, path, reapply=False)
+        while (await until("state", stream))["turns"] != 1:
+            pass
+        for number in (2, 3):
+            site.model.script(slowly(say(REPLY), 0.3))
+            await send(site, path, "new")
+            turn = await until("turn", stream, screen := Screen())
+            assert (turn["number"], screen.shown, screen.withdrawn) == (number, [REPLY], [])
+
+
+async def test_a_key_keeps_its_text_through_a_reset(site, path):
+    for key in "ab":
+        await send(site, path, key, key=key)
+    await reset(site, path, reapply=True)
+    assert [(await send(site, path, text, key="b", wait=False)).status_code for text in "bc"] == [202, 409]
+
+
+async def test_a_failure_of_the_servers_own_is_a_problem_and_not_a_quiet_end(site, path, monkeypatch, caplog):
+    async def read(*_):
+        raise RuntimeError("the codec has no key")
+
+    await site.http.put(path)
+    monkeypatch.setattr(RunReader, "read", read)
+    async with following(site.http, f"{path}/events") as stream:
+        assert [(name, data["kind"]) async for name, data in stream] == [("problem", "internal")]
+    assert "the codec has no key" in caplog.text
 
 
 async def test_through_cut_streams_and_killed_workers_what_stays_shown_is_the_reply(temporal, queue, valkey, tmp_path):

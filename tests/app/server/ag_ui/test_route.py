@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.app.server.serving import events
-from tests.app.server.visitors.bank import TOKEN, bank, bearing, visit
+from tests.app.server.visitors.bank import TOKEN, bank, bearing, beside, visit
+from turnstep.app.server.bodies import Agents
 from turnstep.testing import call, cut, say, slowly
 
 HERE = Path(__file__).parent
@@ -85,6 +86,7 @@ async def test_the_client_takes_a_turn_loses_a_draft_is_interrupted_and_resumes(
     assert [(each["reason"], each["message"]) for each in tab.interrupts] == [("confirmation", "Pay it?")]
     assert (await tab.run(answer=YES))[2:] == ["pay", "Pay it?", "Paid."]
     assert (tab.interrupts, await tab.consents()) == ([], [("approved", "user")])
+    assert "result" not in tab.events[-1]
 
 
 async def test_the_servers_token_also_answers_as_the_user(node, site):
@@ -110,12 +112,14 @@ async def test_nothing_but_an_exact_answer_approves(tab, site):
     ]
 
 
-async def test_a_stale_answer_approves_no_newer_question_and_gets_that_one(tab, site):
+async def test_a_stale_answer_is_told_so_and_gets_the_newer_question(tab, site):
     site.model.script(call("secret_pay", payee="a"), call("secret_pay", payee="b"))
     await tab.run("pay a")
+    stale = tab.interrupts[0]["id"]
     newer = (await tab.visitor.send("no, pay b")).json()["confirmation"]["id"]
     assert await tab.run(answer=YES) == ["pay a", "Pay it?", "no, pay b", "Pay it?"]
     assert ([each["id"] for each in tab.interrupts], await tab.consents()) == ([newer], [("declined", "user")])
+    assert tab.events[-1]["result"] == {"ignoredInterrupts": [stale]}
 
     await site.http.post(f"{tab.visitor.path}/end")
     await tab.run(answer=YES)
@@ -188,6 +192,21 @@ async def test_a_run_ends_with_its_token_and_leaves_no_draft(node, site):
     assert await tab.run("hi") == ["hi"]
     assert (tab.events[-1]["type"], tab.events[-1]["code"]) == ("RUN_ERROR", "unauthorized")
     await site.http.post(f"{tab.visitor.path}/end")
+
+
+async def test_an_answer_counts_as_a_message(node, site):
+    async with beside(site, messages_per_minute=1) as strict:
+        tab = Tab(node, await visit(strict))
+        site.model.script(call("secret_pay", payee="a"))
+        await tab.run("pay")
+        await tab.run(answer={"status": "cancelled"}, throws=True)
+    assert "HTTP 429" in tab.thrown
+
+
+async def test_a_thread_that_has_no_agent_is_told_how_to_get_one(site):
+    async with beside(site, agents=Agents(names=["secret_a", "secret_b"], default=None)) as undecided:
+        refused = await undecided.http.post("/v1/ag-ui", json={"threadId": "t", "runId": "r", "messages": []})
+    assert (refused.status_code, "--agent" in refused.text, "secret" in refused.text) == (422, True, False)
 
 
 async def test_a_run_that_is_not_the_protocols_is_refused(site):

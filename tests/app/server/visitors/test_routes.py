@@ -142,7 +142,6 @@ async def test_no_key_reaches_a_request_of_the_staffs(site):
     for key in ("r1", "r2"):
         reply = await site.http.post(f"{own.path}/replies", json={"text": "Here."}, headers={"Idempotency-Key": key})
         assert reply.json()["by_person"]
-    assert problem(await own.request("GET", "/messages/r2")) == (404, "not_found")
     turns = (await own.request("GET", "/turns?last=4")).json()["turns"]
     assert [(turn["message_id"], turn["by_person"]) for turn in turns] == [
         (None, False),
@@ -150,6 +149,17 @@ async def test_no_key_reaches_a_request_of_the_staffs(site):
         (None, True),
         (None, True),
     ]
+
+
+async def test_a_message_is_found_by_its_key_whichever_side_sent_it(site):
+    own = await visit(site)
+    await own.send("mine", key="m1")
+    await site.http.post(f"{own.path}/messages", json={"text": "passed on"}, headers={"Idempotency-Key": "m2"})
+    assert (await own.as_staff("/messages/m1"))["replies"] == ["re mine"]
+    async with own.stream("/messages/m2/events") as response:
+        [(_, turn)] = [event async for event in events(response)]
+    assert turn == (await own.request("GET", "/turns/2")).json()
+    assert 'no recent message "m3"' in (await own.as_staff("/messages/m3"))["message"]
 
 
 async def test_a_visitor_can_start_a_conversation_but_not_say_how(site):
@@ -175,12 +185,16 @@ async def test_a_visitor_follows_a_message_as_it_is_written(site):
     assert (seen[-1][1]["message_id"], seen[-1][1]["replies"]) == (accepted, ["This one."])
 
 
-async def test_a_stream_ends_when_its_token_expires(site):
+async def test_a_stream_ends_when_its_token_expires_and_leaves_no_draft(site):
     own = await visit(site)
-    await own.send()
-    async with (await visit(site, own.id, seconds=1)).stream() as response:
-        *_, (name, data) = [event async for event in events(response)]
-    assert (name, data["kind"]) == ("problem", "unauthorized")
+    site.model.script(slowly(say("A reply that outlasts the token. " * 4), 20))
+    await own.send(wait=False)
+    async with own.stream("/events?text=true") as response:
+        await anext(name async for name, _ in events(response) if name == "text")
+    async with (await visit(site, own.id, seconds=1)).stream("/events?text=true") as response:
+        *_, (before, _), (name, data) = [event async for event in events(response)]
+    await site.http.post(f"{own.path}/end")
+    assert (before, name, data["kind"]) == ("withdraw", "problem", "unauthorized")
 
 
 async def test_the_visitors_document_is_whole(site):
