@@ -5,11 +5,7 @@ A case has an `id`, a `category`, chat `messages`, `tools` (each with a `name`, 
 values for each of its `parameters`, in which "" accepts leaving the parameter out.
 """
 
-import argparse
 import json
-import time
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +14,8 @@ Call = tuple[str, Json]
 IGNORED_IN_TEXT = str.maketrans("", "", " ,./-_*^")
 
 
-def cases_from_arguments(description: str | None) -> list[Json]:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("cases", type=Path, help="a JSON Lines file of cases")
-    parser.add_argument("--every", type=int, default=1, help="take every Nth case")
-    arguments = parser.parse_args()
-    lines = arguments.cases.read_text(encoding="utf-8-sig").splitlines()
-    return [json.loads(line) for line in lines if line.strip()][:: arguments.every]
+def read_lines(file: Path) -> list[Json]:
+    return [json.loads(line) for line in file.read_bytes().splitlines() if line.strip()]
 
 
 def instructions(case: Json) -> str:
@@ -57,21 +48,3 @@ def _agrees(value: Any, accepted: Any) -> bool:
         case dict(), dict():
             return all(any(_agrees(value.get(key, ""), each) for each in accepted[key]) for key in accepted)
     return bool(value == accepted)
-
-
-async def score(cases: list[Json], answer: Callable[[Json], Awaitable[Call | None]]) -> None:
-    """Print each case's mark and answer, then the totals. An answer of None is a reply."""
-    marks: dict[str, Counter[str]] = defaultdict(Counter)
-    started = time.monotonic()
-    for case in cases:
-        try:
-            call = await answer(case)
-            result, shown = mark(case, call), json.dumps(call)
-        except Exception as error:
-            result, shown = "failed", repr(error)
-        marks[case["category"]][result] += 1
-        print(case["id"], result, shown, sep="\t", flush=True)
-    for category, counts in sorted(marks.items()):
-        print(f"{category}: {dict(counts)}")
-    right = sum(counts["right"] for counts in marks.values())
-    print(f"{right} of {len(cases)} right, {(time.monotonic() - started) / len(cases):.1f} s a case")

@@ -4,8 +4,9 @@ import asyncio
 import json
 import os
 
-from cases import Call, Json, cases_from_arguments, instructions, score
+from cases import Call, Json, instructions
 from openai import AsyncOpenAI
+from scoring import arguments, score
 
 FORMS = (
     'Answer with one JSON object. To call a tool, answer {"tool": NAME, "parameters": {...}}. '
@@ -18,14 +19,14 @@ def closed(**properties: Json) -> Json:
 
 
 async def main() -> None:
-    cases = cases_from_arguments(__doc__)
-    client = AsyncOpenAI()
+    given = arguments(__doc__)
+    client = AsyncOpenAI(timeout=None)
 
     async def answer(case: Json) -> Call | None:
         tools = "\n".join(map(json.dumps, case["tools"]))
         branches = [closed(tool={"enum": [tool["name"]]}, parameters=tool["parameters"]) for tool in case["tools"]]
         schema = {"anyOf": [*branches, closed(reply={"type": "string"})]}
-        completion = await client.chat.completions.create(
+        stream = await client.chat.completions.create(
             model=os.environ["TURNSTEP_MODEL"],
             messages=[
                 {"role": "system", "content": f"{instructions(case)}\n\nTools:\n{tools}\n\n{FORMS}"},
@@ -34,14 +35,18 @@ async def main() -> None:
             response_format={"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}},
             temperature=0,
             max_tokens=256,
+            stream=True,
         )
-        text = completion.choices[0].message.content or ""
-        if text.lstrip("{ \n").startswith('"reply"'):  # A reply counts even if the token cap cut it short.
-            return None
+        text = ""
+        async with stream:
+            async for chunk in stream:
+                text += "".join(choice.delta.content or "" for choice in chunk.choices)
+                if text.lstrip("{ \n").startswith('"reply"'):  # Its words are not marked.
+                    return None
         written = json.loads(text)
         return written["tool"], written["parameters"]
 
-    await score(cases, answer)
+    await score(given, answer)
 
 
 if __name__ == "__main__":
