@@ -2,7 +2,7 @@
 
 The tools are described in the system prompt, and the server holds the response to a JSON Schema with one branch for
 each tool and one for a reply. A small model is swayed by every word here, and what helps single requests can harm
-conversations. After a change, measure the example agents too. docs/figures/accuracy.md says what has been ruled out.
+conversations. After a change, measure the example agents too. docs/figures/accuracy.md says what has been tried.
 """
 
 import json
@@ -27,9 +27,16 @@ from turnstep.steps.models.plain_calls import plain_calls, values_at
 from turnstep.steps.models.reading import understood
 from turnstep.steps.models.thinking import parted
 
-_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
-_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
-_NEXT_STEP = {  # by whether the model may reply, and whether it has actions
+# Both by whether the model may reply, and whether it has actions.
+_FORMS = {
+    (True, True): (
+        'If an action does exactly what the user asks, answer {"action": NAME, "parameters": {...}}. '
+        'If none does, answer {"reply": TEXT}.'
+    ),
+    (True, False): 'To speak to the user, answer {"reply": TEXT}.',
+    (False, True): 'To run an action, answer {"action": NAME, "parameters": {...}}.',
+}
+_NEXT_STEP = {
     (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
     (True, False): "Reply to the user from this, in plain words.",
     (False, True): "Run the next action.",
@@ -139,8 +146,8 @@ def replying(text: str) -> str:
 
 def system_prompt(request: ModelRequest) -> str:
     actions = ["Actions:", *map(_described, request.tools)] if request.tools else []
-    forms = [form for form, allowed in ((_CALL_FORM, request.tools), (_REPLY_FORM, request.may_reply)) if allowed]
-    parts = [request.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *forms])]
+    forms = _FORMS[request.may_reply, bool(request.tools)]
+    parts = [request.system, "\n".join(actions), f"Answer with one JSON object. {forms}"]
     return "\n\n".join(filter(None, parts))
 
 

@@ -1,4 +1,4 @@
-"""The JSON mode, with help for a small model, which would rather call than reply.
+"""The JSON mode, with the help that `min_fit` turns on for a model so small that it would rather call than reply.
 
 Two kinds of call are set aside for a reply. One is the call that has just run, which such a model would go on making
 until the turn's limit. The other is a first call that does not fit the opening message, which a second request asks
@@ -46,7 +46,7 @@ class SmallModel(JsonMode):
     async def respond(self, request: ModelRequest) -> ModelResponse:
         response = await super().respond(request)
         tool = next((tool for tool in request.tools if response.call and tool.name == response.call.name), None)
-        if not (tool and response.call and request.may_reply):
+        if not ((threshold := self.provider.min_fit) and tool and response.call and request.may_reply):
             return response
         reply_only = replace(request, tools=[])
         if _repeats(response.call, tool, request):
@@ -55,7 +55,7 @@ class SmallModel(JsonMode):
             # The messages stay as they are, so the server need not read them again.
             body = self.body(request) | {"response_format": response_format(reply_only)}
             return _with_usage(await self.send(request, body, partial(read, request)), response)
-        if (threshold := self.provider.min_fit) and tool._schema.names and (message := _opening_message(request)):
+        if tool._schema.names and (message := _opening_message(request)):
             body = _fit_body(request.model_name, tool, message)
             verdict = await self.transport.send(chat.PATH, body, partial(_read_verdict, threshold))
             if verdict.text == NO:

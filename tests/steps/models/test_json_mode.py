@@ -52,18 +52,9 @@ def test_the_system_prompt_leaves_no_constraint_out():
 LOOKED_UP = [user("a"), acted("track", "in transit", parameters={"code": "P123", "units": "km"})]
 
 
-@pytest.mark.parametrize("again", [TRACKED, call("track", code="P123", units="km")])
-async def test_the_call_that_has_just_run_gives_way_to_a_reply(step, again):
-    selection = await step(again, say("In transit."), history=LOOKED_UP)
-    assert (selection.text, selection.repairs, selection.usage.input_tokens) == ("In transit.", 0, 20)
-    allows = Draft202012Validator(step.sent["response_format"]["json_schema"]["schema"]).is_valid
-    assert allows({"reply": "Hi."}) and not allows({"action": "track", "parameters": {"code": "P123"}})
-    assert json.loads(selection.prompt) == step.sent
-
-
-async def test_other_values_or_a_new_message_make_a_call_a_new_one(step):
-    assert (await step(call("track", code="P124"), history=LOOKED_UP)).action_id == "track"
-    assert (await step(TRACKED, history=[*LOOKED_UP, user("And now?")])).action_id == "track"
+async def test_a_model_can_poll(step):
+    assert (await step(TRACKED, history=LOOKED_UP)).action_id == "track"
+    assert len(step.requests) == 1
 
 
 async def test_what_the_grammar_leaves_out_is_still_checked(step):

@@ -2,6 +2,7 @@ import json
 from math import log
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from tests.steps.stepping import TRACK, TRACKED, acted, agent, custom, stepping, user
 from turnstep.testing import call, raw, say
@@ -52,3 +53,20 @@ async def test_only_an_opening_call_that_could_be_a_reply_is_checked(step, detai
 async def test_an_action_without_parameters_is_not_checked(step):
     assert (await step(call("billing"), custom_actions=[TRACK, custom("billing")])).action_id == "billing"
     assert len(step.requests) == 1
+
+
+LOOKED_UP = [user("a"), acted("track", "in transit", parameters={"code": "P123", "units": "km"})]
+
+
+@pytest.mark.parametrize("again", [TRACKED, call("track", code="P123", units="km")])
+async def test_the_call_that_has_just_run_gives_way_to_a_reply(step, again):
+    selection = await step(again, say("In transit."), history=LOOKED_UP)
+    assert (selection.text, selection.repairs, selection.usage.input_tokens) == ("In transit.", 0, 20)
+    allows = Draft202012Validator(step.sent["response_format"]["json_schema"]["schema"]).is_valid
+    assert allows({"reply": "Hi."}) and not allows({"action": "track", "parameters": {"code": "P123"}})
+    assert json.loads(selection.prompt) == step.sent
+
+
+async def test_other_values_or_a_new_message_make_a_call_a_new_one(step):
+    assert (await step(call("track", code="P124"), history=LOOKED_UP)).action_id == "track"
+    assert (await step(TRACKED, history=[*LOOKED_UP, user("And now?")])).action_id == "track"
