@@ -5,11 +5,13 @@ import hashlib
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
 
+from turnstep.app.local import smollm3
 from turnstep.app.local.background import in_background
 from turnstep.app.local.errors import LocalStackError
 from turnstep.app.local.folder import cache_folder, lock, try_lock
@@ -17,6 +19,7 @@ from turnstep.app.local.ollama import Ollama, prune_models
 
 QUANTIZATION = "q8_0"
 MODEL_FILES = ("*.safetensors", "*.json", "tokenizer.model")
+REFUSED = (401, 403, 404)
 
 
 @dataclass(frozen=True)
@@ -95,29 +98,55 @@ async def _fetch(ollama: Ollama, source: Source, model: str) -> None:
             await ollama.pull(name)
         case Repository(name):
             folder = cache_folder("downloads", model.replace(":", "-"))
-            await _download(name, folder)
-            await _fetch(ollama, OnDisk(folder), model)
+            weights = await asyncio.wrap_future(in_background(lambda: _download(name, folder)))
+            await _fetch(ollama, OnDisk(weights), model)
             shutil.rmtree(folder)
+        case OnDisk(path) if path.is_dir() and smollm3.is_at(path):
+            converted = cache_folder("downloads") / "converted.gguf"
+            try:
+                await asyncio.wrap_future(in_background(lambda: _convert(path, converted)))
+                await _fetch(ollama, OnDisk(converted), model)
+            finally:
+                converted.unlink(missing_ok=True)
         case OnDisk(path):
             print("Importing the model into Ollama. This happens once, and can take a few minutes.", file=sys.stderr)
-            await ollama.create(model, source.files(), None if path.is_file() else QUANTIZATION)
+            if path.is_dir():
+                await ollama.create(model, source.files(), quantize=QUANTIZATION)
+            elif smollm3.is_at(path):
+                await ollama.create(model, [path], template=smollm3.TEMPLATE)
+            else:
+                await ollama.create(model, [path])
             prune_models()
 
 
-async def _download(repository: str, folder: Path) -> None:
-    """Files that an interrupted run finished are kept."""
+def _convert(folder: Path, target: Path) -> None:
+    try:
+        from turnstep.app.local.conversion import convert
+    except ImportError:
+        raise LocalStackError.without_extra("converting it") from None
+    print("Converting the model to GGUF. This happens once, and takes about a minute.", file=sys.stderr)
+    try:
+        convert(folder, target)
+    except (ValueError, LookupError) as error:
+        raise LocalStackError(f"{folder} could not be converted: {error!r}") from error
+
+
+def _download(repository: str, folder: Path) -> Path:
+    """The weights: a ready GGUF file if we know of one and the hub gives it, or else the folder of safetensors."""
     try:
         from huggingface_hub import HfApi
+        from huggingface_hub.errors import HfHubHTTPError
     except ImportError:
         raise LocalStackError.without_extra("downloading it") from None
     hub = HfApi()
 
-    def download() -> None:
+    def download(repository: str, wanted: Sequence[str]) -> None:
+        """Files that an interrupted run finished are kept."""
         listed = hub.model_info(repository)
         names = [file.rfilename for file in listed.siblings or [] if "/" not in file.rfilename]
-        names = [name for name in names if any(map(Path(name).match, MODEL_FILES))]
-        if not any(name.endswith(".safetensors") for name in names):
-            raise LocalStackError(f"it has no .safetensors files; name a GGUF repository as hf.co/{repository}")
+        names = [name for name in names if any(map(Path(name).match, wanted))]
+        if not any(name.endswith((".safetensors", ".gguf")) for name in names):
+            raise _NoWeights(f"it has no {wanted[0]}; name a GGUF repository as hf.co/{repository}")
         plan = [hub.hf_hub_download(repository, name, local_dir=folder, dry_run=True) for name in names]
         gigabytes = sum(file.file_size or 0 for file in plan if file.will_download) / 1e9
         print(f"Downloading {repository} from Hugging Face ({gigabytes:.1f} GB)", file=sys.stderr)
@@ -127,6 +156,20 @@ async def _download(repository: str, folder: Path) -> None:
             hub.hf_hub_download(repository, file.filename, revision=file.commit_hash, local_dir=folder)
 
     try:
-        await asyncio.wrap_future(in_background(download))
+        if repository == smollm3.REPOSITORY:
+            try:
+                download(smollm3.GGUF_REPOSITORY, [smollm3.GGUF_FILE])
+                return folder / smollm3.GGUF_FILE
+            except (HfHubHTTPError, _NoWeights) as error:
+                # A passing fault is no reason to download twice as much.
+                if isinstance(error, HfHubHTTPError) and error.response.status_code not in REFUSED:
+                    raise
+                print(f"Hugging Face did not give {smollm3.GGUF_REPOSITORY}; taking the original", file=sys.stderr)
+        download(repository, MODEL_FILES)
     except (OSError, ValueError) as error:
         raise LocalStackError(f"Hugging Face did not give {repository}: {error}") from error
+    return folder
+
+
+class _NoWeights(LocalStackError):
+    pass

@@ -43,9 +43,9 @@ class Ollama:
     async def pull(self, model: str) -> None:
         await self._follow("/api/pull", {"model": model})
 
-    async def create(self, model: str, files: list[Path], quantize: str | None) -> None:
+    async def create(self, model: str, files: list[Path], **fields: str) -> None:
         digests = {file.name: await self._upload(file) for file in files}
-        await self._follow("/api/create", {"model": model, "files": digests, "quantize": quantize})
+        await self._follow("/api/create", {"model": model, "files": digests, **fields})
 
     async def with_threads(self, model: str, threads: int) -> str:
         """The same weights under another name: the OpenAI-style API has no field for the number of threads."""

@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import AsyncIterator
 
+from turnstep.app.local import smollm3
 from turnstep.app.local.errors import LocalStackError
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_MODEL_MIN_FIT = "0.77"  # measured for this model alone
+DEFAULT_MODEL = smollm3.REPOSITORY
+MIN_FIT = {"HuggingFaceTB/SmolLM2-1.7B-Instruct": "0.77"}  # A threshold holds only for the model it was measured on.
 PLACEHOLDER_KEY = "local"  # In the place of the user's real key, which the local server must not see.
 DEFAULT_PORT = 7233
 UI_PORT_OFFSET = 1000
@@ -90,7 +91,7 @@ async def _start_model(started: contextlib.AsyncExitStack, name: str) -> dict[st
     source, threads = source_of(name), _number("TURNSTEP_LOCAL_THREADS", highest=1024)
     ollama = await started.enter_async_context(local_ollama(_port() + MODEL_PORT_OFFSET))
     model = await provide(ollama, source)
-    min_fit = os.environ.get("TURNSTEP_MIN_FIT") or (DEFAULT_MODEL_MIN_FIT if name == DEFAULT_MODEL else "0")
+    min_fit = os.environ.get("TURNSTEP_MIN_FIT") or MIN_FIT.get(name, "0")
     return {
         "OPENAI_BASE_URL": f"{ollama.url}/v1",
         "OPENAI_API_KEY": PLACEHOLDER_KEY,

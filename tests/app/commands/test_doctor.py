@@ -156,7 +156,7 @@ async def test_a_namespace_without_the_attributes_or_a_worker_is_told_despite_a_
 
 def test_with_nothing_configured_it_says_what_would_be_used_and_starts_nothing(doctor, tmp_path):
     status, parts = doctor("", {})
-    assert "would start a local server" in parts["Temporal"] and "SmolLM2" in parts["default model"]
+    assert "would start a local server" in parts["Temporal"] and "SmolLM3" in parts["default model"]
     assert status == 0 and not (tmp_path / "cache").exists()
 
 

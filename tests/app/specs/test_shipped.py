@@ -21,6 +21,11 @@ def turn(topic, tool, reply="Done.", **parameters):
     return [call(topic), call(tool, **parameters), say(reply)]
 
 
+def routed(tool, **parameters):
+    """The embedding router picks the topic."""
+    return [call(tool, **parameters), say("Done.")]
+
+
 ANSWERS = {
     "app/template/helpdesk.yaml": [
         *turn("outages", "get_service_status", service="email"),
@@ -38,15 +43,14 @@ ANSWERS = {
         *[call("returns"), say("It is open already.")],
     ],
     "examples/search/search.yaml": [
-        *turn("beginner", "find_help", query="help") * 5,
-        call("beginner"),
-        *turn("switch_to_advanced", "query_articles", query="webhook retries", tag="api"),
-        *turn("advanced", "query_articles", query="TLS", since="2026-04-01"),
-        *turn("advanced", "query_articles", query="key rotation", tag="security", limit=5),
-        *turn("records", "find_records", query="healthcare", kind="account"),
-        *turn("records", "find_records", query="Quayside Cargo", kind="account"),
-        *turn("records", "find_records", query="Alpine Dental", kind="contact"),
-        *turn("records", "find_records", query="Riverside", kind="case"),
+        *routed("find_help", query="help") * 5,
+        *routed("query_articles", query="webhook retries", tag="api"),
+        *routed("query_articles", query="TLS", since="2026-04-01"),
+        *routed("query_articles", query="key rotation", tag="security", limit=5),
+        *routed("find_records", query="healthcare", kind="account"),
+        *routed("find_records", query="Quayside Cargo", kind="account"),
+        *routed("find_records", query="Alpine Dental", kind="contact"),
+        *routed("find_records", query="Riverside", kind="case"),
     ],
 }
 
