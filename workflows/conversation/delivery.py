@@ -47,6 +47,8 @@ _INTERRUPTIONS = {
     # Once two workers in a row have died holding its task, a workflow takes no update until a third has done it.
     RPCStatusCode.FAILED_PRECONDITION,
 }
+# The second is Temporal's own, for an update that a worker left out of its task, as one that is stopping can.
+_PASSING = ("Busy", "UnprocessedUpdate")
 _URGENT = ("stop", "take_over")
 _FIRST_QUERY_TIMEOUT = timedelta(seconds=5)
 # About a minute in all. While Temporal is down, the SDK's own retries add up to 10 s to each.
@@ -118,7 +120,7 @@ class Delivery:
                 )
                 if refusal.type == "AlreadyAnswered":
                     return await self._earlier_result(refusal.details[0], options["id"], result_type)
-                if refusal.type != "Busy":
+                if refusal.type not in _PASSING:
                     raise ConversationError(KINDS.get(refusal.type, "invalid"), refusal.message) from None
             except (RPCError, WorkflowAlreadyStartedError) as error:
                 await self._raise_unless_passing(error)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest, RespondWorkflowTaskCompletedRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.service import RetryConfig, RPCError
@@ -90,6 +90,20 @@ async def test_a_message_waits_out_two_workers_that_died_holding_the_workflow(te
 
     turn = asyncio.create_task(ConversationClient(client, queue).send("Hello"))
     await asyncio.wait([turn], timeout=0.1)  # time for Temporal to refuse it
+    async with hosting(temporal, queue, AGENT, [say("Hello.")]):
+        assert (await turn).reply == "Hello."
+
+
+async def test_a_message_that_a_worker_took_and_overlooked_is_offered_again(temporal, queue):
+    async with hosting(temporal, queue, AGENT) as host:
+        await host.conversation(queue).open()
+    service, namespace = host.client.workflow_service, host.client.namespace
+    turn = asyncio.create_task(ConversationClient(host.client, queue).send("Hello"))
+    take = PollWorkflowTaskQueueRequest(namespace=namespace, task_queue=TaskQueue(name=queue))
+    task = await service.poll_workflow_task_queue(take)
+    assert task.messages
+    done = RespondWorkflowTaskCompletedRequest(namespace=namespace, task_token=task.task_token)
+    await service.respond_workflow_task_completed(done)
     async with hosting(temporal, queue, AGENT, [say("Hello.")]):
         assert (await turn).reply == "Hello."
 
