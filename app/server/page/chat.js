@@ -60,9 +60,10 @@ function* present(conversation, on) {
     yield* written.splice(0);
     yield [`doing ${running.number} ${running.doing} ${retries.size}`, () => working(running, [...retries.values()], on)];
   }
+  const missing = conversation.outage?.kind === "not_found" ? conversation.outage : null;
   let behind = running !== null;
   for (const message of outbox.messages.filter(({ id }) => id !== running?.message_id)) {
-    const fault = ended ? { kind: "ended", message: "" } : message.fault;
+    const fault = ended ? { kind: "ended", message: "" } : (message.fault ?? missing);
     const waitsFor = choices ? "agent" : behind ? "turn" : "answer";
     yield [`unanswered ${message.id} ${fault?.kind ?? waitsFor}`, () => unanswered(message, fault, waitsFor, on)];
     if (fault) continue;

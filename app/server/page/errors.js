@@ -14,6 +14,8 @@ const REQUESTS = {
 export function explain({ kind, message }) {
   const [, most] = message.match(/^body\.text: String should have at most (\d+) characters/) ?? [];
   if (most) return `A message can have ${Number(most).toLocaleString("en")} characters at most. Shorten it, or send it in parts.`;
+  const [, variable] = message.match(/^body\.variables\.(\w+).*: Input should be a finite number/) ?? [];
+  if (variable) return `Variable "${variable}" got a number that is too large to keep.`;
   return REQUESTS[kind] ?? sentence(message.replaceAll(/\bbody\./g, "")) + (/[.?]$/.test(message) ? "" : ".");
 }
 

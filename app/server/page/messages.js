@@ -76,7 +76,8 @@ export function unanswered(message, fault, waitsFor, on) {
   element.classList.add("unanswered");
   if (!fault) element.append(el("p.note", WAITS[waitsFor], waitsFor === "answer" && quietly(elapsed(at))));
   else {
-    const reuse = fault.kind !== "ended" ? action("Edit", on.edit) : voice === "user" && action("Use in a new conversation", on.reuse);
+    const gone = voice === "user" && ["ended", "not_found"].includes(fault.kind);
+    const reuse = gone ? action("Use in a new conversation", on.reuse) : fault.kind !== "ended" && action("Edit", on.edit);
     element.append(
       el("p.fault", `${mayPass(fault) ? "It may not have arrived" : "Not sent"}. ${explain(fault)}`),
       el("div.actions", mayPass(fault) && action("Try again", on.retry), reuse, action("Discard", on.discard)),

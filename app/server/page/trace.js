@@ -140,9 +140,10 @@ const STEPS = {
 
   ran({ name, target, parameters, outputs, failure, simulated, seconds, attempts = [], consent, background }) {
     const result = outputs?.constructor === Object ? values(outputs) : outputs !== null && el("code", value(outputs));
+    const failed = consent && consent.outcome !== "approved" ? "Did not run " : "Failed ";
     return step(
       failure ? "ran.failed" : "ran",
-      [failure ? "Failed " : (BACKGROUND[background] ?? "Ran "), el("code", name)],
+      [failure ? failed : (BACKGROUND[background] ?? "Ran "), el("code", name)],
       [background && "in the background", simulated && "simulated", duration(seconds)],
       el(
         "div.card",

@@ -7,6 +7,9 @@ from tests.app.server.page import bank
 from tests.app.server.page.visiting import BROWSERS, CHROMIUM, PHONE, visiting
 from tests.app.server.serving import api_only
 
+# Chromium draws parts of its own window as web pages, even headless, which costs more than the page under test.
+FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton"]
+
 expect.set_options(timeout=20_000)
 
 
@@ -14,7 +17,10 @@ expect.set_options(timeout=20_000)
 async def browser():
     if not CHROMIUM:
         pytest.skip(f"needs a browser; none of {', '.join(BROWSERS)} is on PATH")
-    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS) as browser,
+    ):
         yield browser
 
 
@@ -28,8 +34,9 @@ async def site(temporal):
 
 @pytest.fixture(scope="package")
 async def window(browser):
-    """Tests share it, since a tab is quicker to open, and has the page's drafts to itself."""
-    async with await browser.new_context() as window:
+    """Tests share it, and its one tab."""
+    # With no GPU, each pixel and each frame costs time.
+    async with await browser.new_context(viewport={"width": 900, "height": 600}, reduced_motion="reduce") as window:
         yield window
 
 

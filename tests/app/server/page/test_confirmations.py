@@ -70,5 +70,6 @@ async def test_a_confirmation_that_lapses_says_so_before_and_after_the_next_turn
         await expect(button(page, "Confirm")).to_have_count(0)
         await voice(page, "User").check()
         await exchange(page, "Well?", "It lapsed.")
+        await expect(page.locator("#trace .ran h3")).to_have_text("Did not run pay")
         await page.reload()
         await expect(page.locator(".outcome")).to_have_text(lapsed)

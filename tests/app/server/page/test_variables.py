@@ -30,11 +30,17 @@ async def test_a_value_of_the_wrong_type_or_a_deleted_one_is_refused_by_name_and
     before = await variables_of(site, page)
     await button(page, "Variables").click()
     await field(page, "verified").fill("true")
-    for name, value in [("account", '"banana"'), ("rate", "1e999"), ("receipt", ""), ("due", "May")]:
+    for name, value, cause in [
+        ("due", '"banana"', "takes a date"),
+        ("account", "2.5", "takes a whole number"),
+        ("rate", "1e999", "too large"),
+        ("receipt", "", "Write null to clear it"),
+        ("due", "May", "double quotes"),
+    ]:
         was = await field(page, name).input_value()
         await field(page, name).fill(value)
         await button(page, "Save").click()
-        await expect(page.locator("#variables-fault")).to_contain_text(name)
+        await expect(page.locator("#variables-fault")).to_contain_text(re.compile(f"{name}.*{cause}"))
         await field(page, name).fill(was)
     assert await variables_of(site, page) == before
 

@@ -12,6 +12,7 @@ from tests.app.server.page.visiting import (
     exchange,
     path_of,
     status_is,
+    visiting,
     voice,
     write,
 )
@@ -110,3 +111,13 @@ async def test_a_message_that_the_end_cut_off_can_begin_a_new_conversation(site,
     await button(page, "Use in a new conversation").click()
     await page.keyboard.press("Enter")
     await expect(bubbles(page)).to_have_text(["Hello.", "And this", "re And this"])
+
+
+async def test_a_message_to_a_conversation_that_does_not_exist_starts_none_and_is_kept(window, site):
+    async with visiting(window, site.url, "#100%mistyped") as page:
+        await expect(page.get_by_role("alert")).to_have_text('There is no conversation "100%mistyped".')
+        await voice(page, "User").check()
+        await write(page, "Hi")
+        await button(page, "Use in a new conversation").click()
+        await expect(box(page)).to_have_value("Hi")
+    assert (await site.http.get("/v1/conversations/100%25mistyped")).status_code == 404

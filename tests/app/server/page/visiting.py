@@ -14,15 +14,31 @@ PHONE = {"viewport": {"width": 340, "height": 640}, "is_mobile": True, "has_touc
 
 @asynccontextmanager
 async def visiting(window, url, address=""):
-    """A new tab. Every visit also checks that the page threw nothing, broke no policy and asked no other server."""
-    async with await window.new_page() as page:
-        faults, requested = [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: requested.append(request.url))
-        await page.goto(f"{url}/{address}")
+    """The page, in the window's one tab, since a new one takes twice as long. Each visit finds its storage empty.
+
+    Every visit also checks that the page threw nothing, broke no policy and asked no other server.
+    """
+    page = window.pages[0] if window.pages else await window.new_page()
+    size, faults, requested = page.viewport_size, [], []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda line: "Content Security Policy" in line.text and faults.append(line.text),
+        "request": lambda request: requested.append(request.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    await page.goto(f"{url}/{address}")
+    try:
         yield page
-        await page.evaluate("localStorage.clear()")
+    except BaseException:
+        await page.close()
+        raise
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    await page.unroute_all(behavior="ignoreErrors")
+    await page.goto(f"{url}/healthz")
+    await page.evaluate("localStorage.clear(), sessionStorage.clear()")
+    await page.set_viewport_size(size)
     assert faults == []
     assert [each for each in requested if not each.startswith(f"{url}/")] == []
 
