@@ -165,7 +165,9 @@ class SteppingIn(interleaving.Interleaving):
             if asked.confirmation and asked.number in stops:
                 found["ran after a stop"] += asked.confirmation.parameters in ledger
         ended = [entry for turn in transcript.turns if turn.origin == "background" for entry in turn.trace]
-        ended = [entry for entry in ended if entry.kind == "ran" and entry.background == "ended"]
+        ended = [
+            entry for entry in ended if entry.kind == "ran" and (entry.name, entry.background) == ("later", "ended")
+        ]
         told = Counter(entry.parameters["amount"] for entry in ended if not entry.failure)
         ran = Counter(run["amount"] for run in ledger if run["amount"] // 10 in self.tens_for_later)
         found["not told exactly once"] = (told - ran).total() + (ran - told).total()

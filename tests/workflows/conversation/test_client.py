@@ -5,7 +5,11 @@ from datetime import timedelta
 
 import pytest
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest, RespondWorkflowTaskCompletedRequest
+from temporalio.api.workflowservice.v1 import (
+    PollWorkflowTaskQueueRequest,
+    ResetStickyTaskQueueRequest,
+    RespondWorkflowTaskCompletedRequest,
+)
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.service import RetryConfig, RPCError
@@ -98,6 +102,9 @@ async def test_a_message_that_a_worker_took_and_overlooked_is_offered_again(temp
     async with hosting(temporal, queue, AGENT) as host:
         await host.conversation(queue).open()
     service, namespace = host.client.workflow_service, host.client.namespace
+    await service.reset_sticky_task_queue(
+        ResetStickyTaskQueueRequest(namespace=namespace, execution={"workflow_id": queue})
+    )
     turn = asyncio.create_task(ConversationClient(host.client, queue).send("Hello"))
     take = PollWorkflowTaskQueueRequest(namespace=namespace, task_queue=TaskQueue(name=queue))
     task = await service.poll_workflow_task_queue(take)
