@@ -62,6 +62,7 @@ async def test_a_stop_or_a_take_over_withdraws_the_question(office, approver, re
         state = await getattr(chat, request_)(actor="ann")
         [consent] = [entry.consent for entry in state.unreported]
         assert (state.status, state.confirmation, consent.outcome, consent.actor) == (status, None, "withdrawn", "ann")
+        assert state.unreported[0].failure.message.startswith("The staff did not approve")
         with pytest.raises(ConversationError, match="not waiting"):
             await chat.confirm(question.id)
         assert office.begun == []

@@ -65,6 +65,9 @@ class RunReader:
             case "workflow_execution_update_accepted_event_attributes":
                 request = event.workflow_execution_update_accepted_event_attributes.accepted_request
                 self._accepted[request.meta.update_id] = request.input.name, request.input.args.payloads
+            case "workflow_execution_update_admitted_event_attributes":  # where a reset has applied it again
+                request = event.workflow_execution_update_admitted_event_attributes.request
+                self._accepted[request.meta.update_id] = request.input.name, request.input.args.payloads
             case "workflow_execution_update_completed_event_attributes":
                 completed = event.workflow_execution_update_completed_event_attributes
                 name, arguments = self._accepted.pop(completed.meta.update_id, ("", ()))

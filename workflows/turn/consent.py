@@ -121,7 +121,8 @@ async def ask(turn: Turn, call: Invocation) -> Outcome | None:
 def refusal(call: Invocation) -> Outcome:
     """How a call ends that got no yes."""
     call.refused = True
-    return Outcome(failure=Failure(kind="ask_user", message=_NOT_AGREED[call.rules.approver]))
+    by = call.consent.by if call.consent and call.consent.outcome == "withdrawn" else None
+    return Outcome(failure=Failure(kind="ask_user", message=_NOT_AGREED[by or call.rules.approver]))
 
 
 def _reason(turn: Turn, call: Invocation) -> str | None:

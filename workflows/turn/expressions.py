@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from turnstep.schemas import expressions as tree
 from turnstep.schemas import limits
+from turnstep.workflows.turn.mistakes import in_plain_words
 
 Scope = Mapping[str, Any]
 """The value of each namespace."""
@@ -23,7 +24,7 @@ def evaluate(expression: tree.Expression, scope: Scope) -> Any:
     try:
         return _value(expression, scope)
     except (TypeError, ValueError, ArithmeticError, IndexError) as error:
-        raise EvaluationError(str(error)) from None
+        raise EvaluationError(in_plain_words(error)) from None
 
 
 def render(template: tree.Template, scope: Scope, shown: Callable[[Any], str] | None = None) -> str:

@@ -19,27 +19,10 @@ export function explain({ kind, message }) {
   return REQUESTS[kind] ?? sentence(message.replaceAll(/\bbody\./g, "")) + (/[.?]$/.test(message) ? "" : ".");
 }
 
-const TYPES = { NoneType: "None", str: "text", int: "a number", float: "a number", bool: "True or False", list: "a list", dict: "an object" };
-const type = (name) => TYPES[name] ?? name;
-const mismatch = (...names) =>
-  names.includes("NoneType")
-    ? "A variable or an output has no value yet. Give it a default, or test it first with “is not None”."
-    : "Check the types that the script declares for these values.";
-
 /** Rows of `[pattern, (...groups) => [plain words for what it matched, advice]]`. The first that matches decides. */
 const FAILURES = [
-  [/'(\S+)' not supported between instances of '(\w+)' and '(\w+)'/, (sign, a, b) => [`“${sign}” cannot compare ${type(a)} with ${type(b)}`, mismatch(a, b)]],
-  [/unsupported operand type\(s\) for (\S+): '(\w+)' and '(\w+)'/, (sign, a, b) => [`“${sign}” cannot combine ${type(a)} with ${type(b)}`, mismatch(a, b)]],
-  [/can only concatenate (\w+) \(not "(\w+)"\) to \w+/, (a, b) => [`“+” cannot combine ${type(a)} with ${type(b)}`, mismatch(b)]],
-  [/can't multiply sequence by non-int of type '(\w+)'/, (a) => [`“*” cannot repeat text or a list by ${type(a)}`, mismatch(a)]],
-  [/bad operand type for unary (\S): '(\w+)'/, (sign, a) => [`“${sign}” cannot stand before ${type(a)}`, mismatch(a)]],
-  [/object of type '(\w+)' has no len\(\)/, (a) => [`${type(a)} has no length`, mismatch(a)]],
-  [/'(\w+)' object is not iterable/, (a) => [`a list is needed, and this is ${type(a)}`, mismatch(a)]],
-  [/(?:list|string) indices must be integers.*/, () => ["a position in a list or a text must be a whole number", mismatch()]],
-  [/None has no member .*/, () => [null, mismatch("NoneType")]],
-  [/(?:float )?division by zero/, () => ["it divides by zero", "Test the divisor first."]],
-  [/(?:list|string) index out of range/, () => ["there is no item at that position", "Test the length first, with len()."]],
-  [/(min|max)\(\) (?:iterable argument is empty|arg is an empty sequence)/, (name) => [`${name}() got an empty list`, "Test the length first, with len()."]],
+  [/None has no member /, () => [null, "A variable or an output has no value yet. Give it a default, or test it first with “is not None”."]],
+  [/division by zero/, () => [null, "Test the divisor first."]],
   [/\(max_wait_seconds\)/, () => [null, "The model did not answer in time. Send the message again, or raise max_wait_seconds in turnstep.toml."]],
   [/\((max_model_calls|max_transitions)\)/, (name) => [null, `Look for a loop in the steps below, or raise ${name} in turnstep.toml.`]],
   [/\((max_\w+_tokens)\)/, (name) => [null, `Start a new conversation, or raise ${name} in turnstep.toml.`]],

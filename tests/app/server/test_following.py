@@ -183,11 +183,13 @@ async def test_after_a_reset_a_follower_gets_the_new_turns_and_no_draft_of_the_o
             assert (turn["number"], screen.shown, screen.withdrawn) == (number, [REPLY], [])
 
 
-async def test_a_key_keeps_its_text_through_a_reset(site, path):
+async def test_a_key_keeps_its_text_and_its_turn_through_a_reset(site, path):
     for key in "ab":
         await send(site, path, key, key=key)
     await reset(site, path, reapply=True)
     assert [(await send(site, path, text, key="b", wait=False)).status_code for text in "bc"] == [202, 409]
+    await send(site, path, "c")
+    assert [turn["message"] for turn in (await site.http.get(f"{path}/turns")).json()["turns"]] == ["a", "b", "c"]
 
 
 async def test_a_failure_of_the_servers_own_is_a_problem_and_not_a_quiet_end(site, path, monkeypatch, caplog):

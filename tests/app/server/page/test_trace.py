@@ -2,16 +2,13 @@
 
 import re
 
-import pytest
 from playwright.async_api import expect
 
 from tests.app.server.page import bank
 from tests.app.server.page.visiting import HTML, button, exchange, id_of, path_of, status_is, visiting, write
 from tests.app.server.serving import UI_URL, api_only, served
-from turnstep.agentscript.fragments import expression
 from turnstep.schemas.conversation import TurnResult
 from turnstep.testing import call, raw, say
-from turnstep.workflows.turn.expressions import EvaluationError, evaluate
 
 
 async def test_the_trace_shows_fallbacks_further_calls_summaries_and_their_cost(page):
@@ -96,19 +93,5 @@ async def test_a_failed_turn_says_in_plain_words_what_the_author_can_do(site, pa
     refused = "The request to scripted was refused: HTTP 401: Bad key. Check OPENAI_API_KEY."
     await expect(page.locator(".failure p")).to_have_text(refused)
     await write(page, "Am I late?")
-    cause = re.compile(r"Line \d+: .*“<” cannot compare None with a number")
-    await expect(page.locator(".failure p")).to_contain_text([cause, "Give it a default"])
-
-
-async def test_no_mistake_in_an_expression_is_shown_in_pythons_words(page):
-    mistakes = ["None > 1", '"a" - 1', '"a" + 1', "[1] + None", '"a" * None', "-None", "len(3)", "min(3)", "max([])"]
-    errors = [error_of(source) for source in [*mistakes, "1 / 0", "1.5 / 0", "[1][2]", '"a"[2]', "[1][None]", "[*3]"]]
-    shown = await page.evaluate('async errors => errors.map((await import("./page/errors.js")).explainFailure)', errors)
-    python = re.compile(r"NoneType|\b(str|int|float|operand|iterable|instances|index|indices)\b")
-    assert [each for each in shown if python.search(each["cause"]) or not each.get("advice")] == []
-
-
-def error_of(source):
-    with pytest.raises(EvaluationError) as raised:
-        evaluate(expression(source), {})
-    return str(raised.value)
+    cause = re.compile(r"Line \d+: .*`<` cannot compare None with a number; give the variable or output a default")
+    await expect(page.locator(".failure p")).to_contain_text([cause])
