@@ -60,7 +60,7 @@ class Runner(Generic[B]):
         self.module: Module | None = None
         self.input_types: dict[str, object] = {}  # Two runners that give an input one type settle it alike.
         defaults = self.defaults()
-        timeout = 3600 if binding.background or defaults.get("background") else 30
+        timeout = usual_timeout(background=binding.background or bool(defaults.get("background")))
         self.terms = binding.over(Terms.model_validate({"attempts": 1, "timeout": timeout, **defaults}))
 
     def defaults(self) -> Json:
@@ -94,6 +94,11 @@ class Runner(Generic[B]):
     def error(self, key: str, cause: str) -> ConfigError:
         """An error that names the file, the binding and one of its keys."""
         return (self.place / key).error(cause)
+
+
+def usual_timeout(*, background: bool, otherwise: float = 30) -> float:
+    """For an attempt of a binding that sets none."""
+    return 3600 if background else otherwise
 
 
 def plan_of(runner: Runner[Any]) -> Plan:

@@ -6,7 +6,10 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from tests.people.office import ran, until
-from turnstep.schemas import limits
+from turnstep.agentscript import fragments
+from turnstep.schemas import Config, HttpBinding, PromptBinding, PythonBinding, limits
+from turnstep.steps import action
+from turnstep.steps.actions.catalog import Catalog
 from turnstep.testing import call, say
 from turnstep.workflows import ConversationError
 
@@ -119,3 +122,20 @@ async def test_staff_are_called_though_background_actions_have_taken_all_their_r
         escalated = await chat.send("A person, please. " * 100)
         assert (len((await chat.state()).background), ran(escalated)[-1].failure) == (1, None)
         await until(lambda: office.paged)
+
+
+def test_an_attempt_in_the_background_has_an_hour_unless_it_says_otherwise():
+    def function(**terms):
+        return action(description="Work.", **terms)(lambda: None)
+
+    timeouts = [
+        (PythonBinding(function=function()), 30),
+        (PythonBinding(function=function(background=True)), 3600),
+        (PythonBinding(function=function(), background=True), 3600),
+        (PythonBinding(function=function(timeout=5), background=True), 5),
+        (HttpBinding(url="https://mail.example", background=True), 3600),
+        (PromptBinding(template="Write."), 120),
+        (PromptBinding(template="Write.", background=True), 3600),
+    ]
+    for binding, seconds in timeouts:
+        assert Catalog(Config(bindings={"work": binding}), fragments).contract("work").plan.timeout == seconds

@@ -11,7 +11,7 @@ from turnstep.schemas.calls import Call
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.kinds.http import check_headers, check_url
 from turnstep.steps.actions.outputs import check_fields
-from turnstep.steps.actions.runner import Context, Module, Runner
+from turnstep.steps.actions.runner import Context, Module, Runner, usual_timeout
 from turnstep.steps.config.references import Place
 
 if TYPE_CHECKING:
@@ -102,8 +102,13 @@ class McpRunner(Runner[McpBinding]):
 
     def _runner(self, tool: "Tool") -> Runner[Any]:
         runner = copy.copy(self)
+        timeout = usual_timeout(background=self.binding.tools.get(tool.name, Terms()).over(self.binding).background)
         defaults = Terms(
-            description=tool.description, parameters=tool.parameters, attempts=1, timeout=30, read_only=tool.read_only
+            description=tool.description,
+            parameters=tool.parameters,
+            attempts=1,
+            timeout=timeout,
+            read_only=tool.read_only,
         )
         runner.binding, runner.module = self.binding.model_copy(update={"tool": tool.name}), None
         runner.terms = self.binding.tools.get(tool.name, Terms()).over(self.binding.over(defaults))

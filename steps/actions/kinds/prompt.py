@@ -19,7 +19,7 @@ from turnstep.schemas.selection import (
 )
 from turnstep.schemas.value_types import schema_of
 from turnstep.steps.actions.declare import ActionFailed
-from turnstep.steps.actions.runner import Runner
+from turnstep.steps.actions.runner import Runner, usual_timeout
 from turnstep.steps.templates import InvalidTemplate, render
 
 INSTRUCTIONS = "Do what the message asks. Give the result alone, with no introduction."
@@ -47,7 +47,8 @@ class PromptRunner(Runner[PromptBinding]):
             if isinstance(value, int) and value > LARGEST_OPTION:
                 raise (self.place / "options" / option).error(f"must be at most {LARGEST_OPTION}")
         schema = {"type": "object", "properties": {name: {} for name in sorted(names)}, "additionalProperties": True}
-        return {"parameters": schema, "attempts": 3, "timeout": 120, "read_only": True}
+        timeout = usual_timeout(background=self.binding.background, otherwise=120)
+        return {"parameters": schema, "attempts": 3, "timeout": timeout, "read_only": True}
 
     def check(self, inputs: Json) -> None:
         self._render(inputs)

@@ -42,11 +42,11 @@ class PythonRunner(Runner[PythonBinding]):
         self.input_types = {self._aliases[parameter.name]: parameter.annotation for parameter in signature.inputs}
         properties = {name: schema["properties"].get(alias, {}) for name, alias in self._aliases.items()}
         description = describe(function, schema["properties"] | properties, signature.hidden)
-        terms = Terms(description=description, parameters=schema, attempts=3, timeout=30)
+        terms = Terms(description=description, parameters=schema, attempts=3)
         # A partial of an action that needs a yes needs one too.
         for layer in reversed(list(layers(function))):
             terms = (declared_terms(layer) or Terms()).over(terms)
-        return dict(terms)
+        return {key: value for key, value in terms if key != "timeout" or value}
 
     def check(self, inputs: Json) -> None:
         self._parse(inputs)

@@ -90,3 +90,9 @@ async def test_one_tool_of_an_http_server_can_be_bound_and_an_outage_leaves_no_d
 async def test_a_server_that_does_not_start_is_a_configuration_error(program):
     with pytest.raises(ConfigError, match=r"bindings\.stock: cannot reach the MCP server: \w+"):
         await Registry(Config(), fragments, bindings={"stock": McpBinding(**program)}, select=None).__aenter__()
+
+
+async def test_a_tool_in_the_background_has_an_hour(temporal):
+    binding = McpBinding(**STDIO, tools={"reserve": {"background": True}})
+    async with acting(temporal, bindings={"stock": binding}) as act:
+        assert [act.registry.contract(name).plan.timeout for name in ("level", "reserve")] == [30, 3600]
