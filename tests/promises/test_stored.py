@@ -50,6 +50,8 @@ def continuation_in(release):
 
 
 async def replay(history, converter=None):
+    if not any(event.HasField("workflow_task_completed_event_attributes") for event in history.events):
+        return  # The run has only just begun, and the SDK's replayer would wait for ever.
     options = {"plugins": [TurnstepPlugin()], "data_converter": converter or DataConverter.default}
     await Replayer(workflows=[Conversation, Embedding], **options).replay_workflow(history)
 
