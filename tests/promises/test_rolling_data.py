@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from tests.promises.test_stored import replay
 from tests.schemas.test_frozen import later_bundle
-from tests.steps.cache.test_shared import PATIENT, valkey  # noqa: F401
+from tests.steps.cache.test_shared import PATIENT
 from tests.steps.stepping import APIS, TRACKED, acted, agent, request, stepping, user
 from tests.worker_process import worker_process, write_shop
 from turnstep.schemas import ActionEvent
@@ -32,7 +32,7 @@ look_up = { kind = "python", function = "shop_actions:look_up", requires = ["ver
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_an_answer_that_the_first_release_cached_is_found(released, valkey, api, tmp_path):  # noqa: F811
+async def test_an_answer_that_the_first_release_cached_is_found(released, valkey, api, tmp_path):
     history = [user("Hello"), agent("Hi."), user("Hold it"), acted("hold", module_id="depot"), user("Where is P123?")]
     async with stepping(api, [TRACKED], cache_url=valkey.url, cache_timeout_seconds=PATIENT) as step:
         cache = {"TURNSTEP_CACHE_URL": valkey.url, "TURNSTEP_CACHE_TIMEOUT_SECONDS": str(PATIENT)}
