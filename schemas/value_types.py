@@ -89,7 +89,8 @@ def why_not_type(name: str, value: Any, declared: str, *, by_script: bool = Fals
     if value is None or (by_script and kind not in _SPELLINGS):
         return None
     wanted = _WORDS.get(kind, "any value")
-    takes = f'variable "{name}" takes ' + (f"a list in which each item is {wanted}" if item else wanted)
+    takes = f'variable "{name}" is {"an" if declared[0] in "aeiou" else "a"} {declared}, so it takes '
+    takes += f"a list in which each item is {wanted}" if item else wanted
     if item and not isinstance(value, list):
         return f"{takes}, and got {_shown(value)}"
     for number, each in enumerate(value if item else [value], 1):

@@ -228,7 +228,10 @@ class Feed:
             described = await self._gateway.read(workflow.describe(), needs_worker=False)
             for step in described.raw_description.pending_activities:
                 if step.activity_type.name == STEP and step.HasField("last_failure") and view is self._newest_view:
-                    cause = str(await self._client.data_converter.decode_failure(step.last_failure))
+                    failure = step.last_failure
+                    if failure.HasField("server_failure_info") and failure.HasField("cause"):
+                        failure = failure.cause  # Temporal has cut a long stack trace short, and says so first.
+                    cause = str(await self._client.data_converter.decode_failure(failure))
                     retry = Retry(attempt=step.attempt, cause=cause[: limits.FAILURE_CHARACTERS])
                     if retry != view.progress.retry and view is self._newest_view:
                         self._newest_view = view._replace(progress=view.progress.model_copy(update={"retry": retry}))

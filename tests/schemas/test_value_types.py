@@ -67,8 +67,11 @@ def test_a_date_is_taken_just_if_the_calendar_has_it(year, month, day):
 
 def test_a_refusal_names_the_variable_what_it_takes_and_what_it_got():
     assert why_not_type("seats", [1, 2.5], "list[integer]") == (
-        'variable "seats" takes a list in which each item is a whole number, and got 2.5 as item 2'
+        'variable "seats" is a list[integer], so it takes a list in which each item is a whole number, '
+        "and got 2.5 as item 2"
     )
-    assert why_not_type("ok", {"a": None}, "boolean") == 'variable "ok" takes true or false, and got {"a":null}'
+    assert why_not_type("ok", {"a": None}, "boolean") == (
+        'variable "ok" is a boolean, so it takes true or false, and got {"a":null}'
+    )
     assert len(why_not_type("n", "x" * 10_000, "number")) < 150
     assert why_not_json("n", [math.inf]).startswith('variable "n" can take only a finite number, and got an infinite')

@@ -40,7 +40,8 @@ function* past(conversation, on) {
     yield [`answer ${number} ${agent}`, () => answer(turn, agent, on)];
     // Each turn that is taken while a question waits repeats it. Only the newest gets its card.
     if (asked && turns[at + 1]?.confirmation?.id !== asked.id) {
-      const [waits, consent] = [asked.id === state?.confirmation?.id, consents.get(asked.id)];
+      const consent = consents.get(asked.id);
+      const waits = !consent && asked.id === state?.confirmation?.id; // The state comes after the turn.
       yield [`card ${number} ${waits} ${consent?.outcome}`, () => confirmation(asked, waits, consent, conversation.ours, on)];
     }
     if (turn.status === "escalated" && !escalated && byAgent(turn)) yield [`escalated ${number}`, () => divider("Escalated to a person")];

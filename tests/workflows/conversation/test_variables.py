@@ -36,7 +36,9 @@ start_agent desk:
         with seats = ...
 """
 AGENT = loaded(SCRIPT)
-BANANA = 'variable "due" takes a date of the calendar, written like 2026-03-31, and got the text "banana"'
+BANANA = (
+    'variable "due" is a date, so it takes a date of the calendar, written like 2026-03-31, and got the text "banana"'
+)
 
 
 async def refusal(request):

@@ -42,6 +42,7 @@ async def window(browser):
 
 @pytest.fixture
 async def page(window, site):
+    site.model._answers.clear()  # or one failure would spoil the tests after it
     async with visiting(window, site.url) as page:
         yield page
 
