@@ -51,7 +51,8 @@ async def test_the_pods_get_ready_take_a_turn_and_stop_cleanly(target, picks, tm
             if picks:
                 assert "DHL" in model.requests[-1]["messages"][-1]["content"]
                 with redis.Redis("127.0.0.1", password="password") as cache:
-                    assert cache.dbsize() == len(model.requests)
+                    assert len(cache.keys("turnstep:selection:*")) == len(model.requests)
+                assert model.requests[-1]["stream"]  # so the workers know through Valkey that the server reads drafts
             assert [await pod.terminate() for pod in pods] == [0] * len(pods)
 
 

@@ -27,16 +27,14 @@ from turnstep.steps.models.plain_calls import plain_calls, values_at
 from turnstep.steps.models.reading import understood
 from turnstep.steps.models.thinking import parted
 
-# Both by whether the model may reply, and whether it has actions.
-_FORMS = {
-    (True, True): (
-        'If an action does exactly what the user asks, answer {"action": NAME, "parameters": {...}}. '
-        'If none does, answer {"reply": TEXT}.'
-    ),
-    (True, False): 'To speak to the user, answer {"reply": TEXT}.',
-    (False, True): 'To run an action, answer {"action": NAME, "parameters": {...}}.',
-}
-_NEXT_STEP = {
+# A cache's keys hold these words, so other words come only with a setting.
+_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
+_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
+_JUDGING_FORMS = (
+    'If an action does exactly what the user asks, answer {"action": NAME, "parameters": {...}}.',
+    'If none does, answer {"reply": TEXT}.',
+)
+_NEXT_STEP = {  # by whether the model may reply, and whether it has actions
     (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
     (True, False): "Reply to the user from this, in plain words.",
     (False, True): "Run the next action.",
@@ -48,7 +46,7 @@ class JsonMode(chat.Chat):
 
     def body(self, request: ModelRequest) -> Json:
         # Many chat templates insist that the roles alternate.
-        turns = groupby(_turns(request), key=lambda turn: turn[0])
+        turns = groupby(_turns(request, judges_fit=self.provider.min_fit == 0), key=lambda turn: turn[0])
         return {
             **chat.settings(request),
             "messages": [{"role": role, "content": _content([said for _, said in run])} for role, run in turns],
@@ -94,9 +92,9 @@ def _begun_reply(text: str) -> str | None:
     return None
 
 
-def _turns(request: ModelRequest) -> Iterator[tuple[str, str | UserMessage]]:
+def _turns(request: ModelRequest, *, judges_fit: bool) -> Iterator[tuple[str, str | UserMessage]]:
     """Roles and texts. A small model answers a result that comes as a user's turn, and echoes one that does not."""
-    yield "system", system_prompt(request)
+    yield "system", system_prompt(request, judges_fit=judges_fit)
     has_choice = request.may_reply and bool(request.tools)
     next_step = _NEXT_STEP[request.may_reply, bool(request.tools)]
     for message in framed(request.history):
@@ -144,10 +142,11 @@ def replying(text: str) -> str:
     return _written({"reply": text})
 
 
-def system_prompt(request: ModelRequest) -> str:
+def system_prompt(request: ModelRequest, *, judges_fit: bool) -> str:
     actions = ["Actions:", *map(_described, request.tools)] if request.tools else []
-    forms = _FORMS[request.may_reply, bool(request.tools)]
-    parts = [request.system, "\n".join(actions), f"Answer with one JSON object. {forms}"]
+    forms = [form for form, allowed in ((_CALL_FORM, request.tools), (_REPLY_FORM, request.may_reply)) if allowed]
+    told = _JUDGING_FORMS if judges_fit and request.tools and request.may_reply else forms
+    parts = [request.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *told])]
     return "\n\n".join(filter(None, parts))
 
 

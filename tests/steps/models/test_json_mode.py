@@ -38,7 +38,7 @@ def test_the_system_prompt_leaves_no_constraint_out():
     }
     schema = compiled({"properties": properties, "required": ["code"], "$defs": {"Place": {"enum": ["home"]}}})
     asked = ModelRequest("m", ModelOptions(), "", [], [ModelTool("hold", "Hold it.", ["keep it"], schema)], False)
-    assert system_prompt(asked).splitlines()[1:8] == [
+    assert system_prompt(asked, judges_fit=False).splitlines()[1:8] == [
         "- hold: Hold it.",
         '  - code (string): The parcel {"pattern": "^P"}',
         '  - days (integer or null, optional): {"default": 1}',

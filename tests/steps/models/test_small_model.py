@@ -70,3 +70,10 @@ async def test_the_call_that_has_just_run_gives_way_to_a_reply(step, again):
 async def test_other_values_or_a_new_message_make_a_call_a_new_one(step):
     assert (await step(call("track", code="P124"), history=LOOKED_UP)).action_id == "track"
     assert (await step(TRACKED, history=[*LOOKED_UP, user("And now?")])).action_id == "track"
+
+
+@pytest.mark.parametrize(("min_fit", "told"), [(0, True), (None, False)])
+async def test_only_a_threshold_of_zero_leaves_the_fit_to_the_model(min_fit, told):
+    async with stepping("json", min_fit=min_fit) as step:
+        await step(TRACKED)
+    assert ("does exactly what the user asks" in step.sent["messages"][0]["content"], len(step.requests)) == (told, 1)
