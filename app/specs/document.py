@@ -1,19 +1,18 @@
-"""A spec's YAML as a tree whose scalars are still text, and whose every node knows its place.
-
-YAML would take `no` for False, `007` for 7 and `2030-01-01` for a date. Here the agent's declared types decide.
-"""
+"""The one way in for a spec of any format, and the reading of YAML."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
-from yaml.reader import ReaderError
+from yaml.reader import Reader, ReaderError
 
 from turnstep.app.specs.expansion import LimitedLoader, OverLimit
+from turnstep.app.specs.metadata import XML_SUFFIXES, read_metadata
+from turnstep.app.specs.nodes import Faults, Node, SpecError, way_out
 from turnstep.schemas.limits import MIB
-from turnstep.schemas.names import suggestion
+
+__all__ = ["Faults", "Node", "SpecError", "read_document", "way_out"]
 
 SPEC_BYTES = MIB
 _MERGE = "tag:yaml.org,2002:merge"
@@ -22,88 +21,16 @@ _NO_BREAK_SPACE = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)
 _NUMBER_SIGN = re.compile(r"[ \t]+(#\S*\d\S*)")
 
 
-class SpecError(Exception):
-    """A spec cannot be run. Each line of the message names a place and a cause."""
-
-
-@dataclass
-class Faults:
-    """All that is wrong with a spec, so that one run reports it all."""
-
-    file: Path
-    _found: set[tuple[int, int, str]] = field(default_factory=set)
-
-    def add(self, at: tuple[int, int], cause: str) -> None:
-        self._found.add((*at, cause))
-
-    def raise_any(self) -> None:
-        if self._found:
-            lines = (f"{self.file}:{line}:{column}: error: {cause}" for line, column, cause in sorted(self._found))
-            raise SpecError("\n".join(lines))
-
-
-@dataclass(frozen=True)
-class Node:
-    """One value. Asked for the wrong shape, it records a fault and answers with an empty value."""
-
-    faults: Faults
-    label: str
-    at: tuple[int, int]
-    key_at: tuple[int, int]
-    value: "str | list[Node] | dict[str, Node]" = ""
-    quoted: bool = False
-    null: bool = True
-
-    def fault(self, cause: str) -> None:
-        self.faults.add(self.at, cause)
-
-    def key_fault(self, cause: str) -> None:
-        self.faults.add(self.key_at, cause)
-
-    def __getitem__(self, key: str) -> "Node":
-        """The value under a key. A missing key reads as one with nothing after it."""
-        found = self.value.get(key) if isinstance(self.value, dict) else None
-        return found or Node(self.faults, key, self.at, self.at)
-
-    def text(self, *, required: bool = False) -> str:
-        if not isinstance(self.value, str):
-            self.fault(f'"{self.label}" must be text; put it in quotes if it holds brackets or a colon')
-            return ""
-        if required and not self.value.strip():
-            self.fault(f'"{self.label}" is missing')
-        return self.value.strip()
-
-    def items(self) -> "list[Node]":
-        """A list's items. A lone value stands for a list of one."""
-        return self.value if isinstance(self.value, list) else [] if self.null else [self]
-
-    def entries(self) -> "dict[str, Node]":
-        if isinstance(self.value, dict):
-            return self.value
-        if not self.null:
-            self.fault(f'"{self.label}" must hold `key: value` lines')
-        return {}
-
-    def has_keys(self, known: Collection[str]) -> bool:
-        """Whether this is a mapping of known keys. If not, a key that seems to be missing is no news."""
-        strangers = {key: node for key, node in self.entries().items() if key not in known}
-        for key, node in strangers.items():
-            node.key_fault(f'unknown key "{key}"{way_out(key, known)}')
-        return not strangers and (self.null or isinstance(self.value, dict))
-
-
-def way_out(name: str, known: Collection[str]) -> str:
-    """The end of a message about an unknown name."""
-    return suggestion(name, known) or (f"; use one of {', '.join(known)}" if 0 < len(known) <= 20 else "")
-
-
 def read_document(path: Path) -> Node:
+    """XML comes out under YAML's keys. Raises `SpecError` if there is no tree; lesser faults wait in its `faults`."""
     try:
         with path.open("rb") as stream:
             data = stream.read(SPEC_BYTES + 1)
         if len(data) > SPEC_BYTES:
             raise SpecError(f"{path}: error: the spec is over the size limit of {SPEC_BYTES // MIB} MiB; split it")
-        if (root := yaml.compose(data, LimitedLoader)) is None:
+        if path.suffix.lower() in XML_SUFFIXES:
+            return read_metadata(data, Faults(path))
+        if (root := yaml.compose(_trimmed(data), LimitedLoader)) is None:
             raise SpecError(f'{path}: error: the spec is empty; it needs "testCases"')
         return _Tree(Faults(path)).node(root, path.name, _place(root.start_mark))
     except OSError as error:
@@ -117,6 +44,12 @@ def read_document(path: Path) -> Node:
     except OverLimit as error:
         line, column = _place(error.mark)
         raise SpecError(f"{path}:{line}:{column}: error: {error}") from None
+
+
+def _trimmed(data: bytes) -> str:
+    """Nobody sees the blanks at a line's end, yet YAML keeps them in a block of text, and refuses a tab there."""
+    text = Reader(data).buffer.removesuffix("\0")
+    return "\n".join(line.rstrip(" \t\r") for line in text.split("\n"))
 
 
 def _hint(error: yaml.MarkedYAMLError) -> str:

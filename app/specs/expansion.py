@@ -27,7 +27,7 @@ class _Extent(NamedTuple):
 class LimitedLoader(yaml.SafeLoader):
     """Raises `OverLimit` at the value or the alias that passes a limit."""
 
-    def __init__(self, stream: bytes) -> None:
+    def __init__(self, stream: str) -> None:
         super().__init__(stream)
         self._values = self._characters = self._level = self._deepest = 0
         self._anchored: dict[str, _Extent] = {}

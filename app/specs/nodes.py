@@ -1,0 +1,89 @@
+"""A spec as a tree whose scalars are still text, and whose every node knows its place.
+
+YAML would take `no` for False, `007` for 7 and `2030-01-01` for a date. Here the agent's declared types decide.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turnstep.schemas.names import suggestion
+
+
+class SpecError(Exception):
+    """A spec cannot be run. Each line of the message names a place and a cause."""
+
+
+@dataclass
+class Faults:
+    """All that is wrong with a spec, so that one run reports it all."""
+
+    file: Path
+    _found: set[tuple[int, int, str]] = field(default_factory=set)
+
+    def add(self, at: tuple[int, int], cause: str) -> None:
+        self._found.add((*at, cause))
+
+    def fatal(self, at: tuple[int, int], cause: str) -> SpecError:
+        """For a fault after which nothing more can be read."""
+        return SpecError(f"{self.file}:{at[0]}:{at[1]}: error: {cause}")
+
+    def raise_any(self) -> None:
+        if self._found:
+            lines = (f"{self.file}:{line}:{column}: error: {cause}" for line, column, cause in sorted(self._found))
+            raise SpecError("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Node:
+    """One value. Asked for the wrong shape, it records a fault and answers with an empty value."""
+
+    faults: Faults
+    label: str
+    at: tuple[int, int]
+    key_at: tuple[int, int]
+    value: "str | list[Node] | dict[str, Node]" = ""
+    quoted: bool = False
+    null: bool = True
+
+    def fault(self, cause: str) -> None:
+        self.faults.add(self.at, cause)
+
+    def key_fault(self, cause: str) -> None:
+        self.faults.add(self.key_at, cause)
+
+    def __getitem__(self, key: str) -> "Node":
+        """The value under a key. A missing key reads as one with nothing after it."""
+        found = self.value.get(key) if isinstance(self.value, dict) else None
+        return found or Node(self.faults, key, self.at, self.at)
+
+    def text(self, *, required: bool = False) -> str:
+        if not isinstance(self.value, str):
+            self.fault(f'"{self.label}" must be text; put it in quotes if it holds brackets or a colon')
+            return ""
+        if required and not self.value.strip():
+            self.fault(f'"{self.label}" is missing')
+        return self.value.strip()
+
+    def items(self) -> "list[Node]":
+        """A list's items. A lone value stands for a list of one."""
+        return self.value if isinstance(self.value, list) else [] if self.null else [self]
+
+    def entries(self) -> "dict[str, Node]":
+        if isinstance(self.value, dict):
+            return self.value
+        if not self.null:
+            self.fault(f'"{self.label}" must hold `key: value` lines')
+        return {}
+
+    def has_keys(self, known: Collection[str]) -> bool:
+        """Whether this is a mapping of known keys. If not, a key that seems to be missing is no news."""
+        strangers = {key: node for key, node in self.entries().items() if key not in known}
+        for key, node in strangers.items():
+            node.key_fault(f'unknown key "{key}"{way_out(key, known)}')
+        return not strangers and (self.null or isinstance(self.value, dict))
+
+
+def way_out(name: str, known: Collection[str]) -> str:
+    """The end of a message about an unknown name."""
+    return suggestion(name, known) or (f"; use one of {', '.join(known)}" if 0 < len(known) <= 20 else "")
