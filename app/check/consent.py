@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 
 from turnstep.agentscript.diagnostics import Position, quote
 from turnstep.app.check.findings import Finding
-from turnstep.schemas.agent import Action, Agent, actions_of
+from turnstep.schemas.agent import Action, Agent, ConnectedAgent, actions_of
 from turnstep.schemas.calls import Contract
+from turnstep.schemas.connected import USER_MESSAGE, with_user_message
 from turnstep.schemas.expressions import references
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.catalog import Catalog
@@ -13,7 +14,8 @@ from turnstep.steps.actions.rules import declared_inputs
 
 
 def check(agent: Agent, catalog: Catalog) -> Iterator[Finding]:
-    bound = [(action, contract) for action in actions_of(agent) if (contract := catalog.contract(action.target))]
+    actions = actions_of(with_user_message(agent, catalog.contract))
+    bound = [(action, contract) for action in actions if (contract := catalog.contract(action.target))]
     untrusted = next((action for action, contract in bound if contract.rules.untrusted), None)
     variables = [variable.name for variable in agent.variables]
     for action, contract in bound:
@@ -79,6 +81,8 @@ def _hidden_inputs(action: Action, contract: Contract) -> Iterator[Finding]:
     if rules.question is None or None in shown or any(each.namespace == "outputs" for each in read):
         return
     guarded = _inputs(action, contract) if rules.guarded is True else rules.guarded
+    if isinstance(action, ConnectedAgent):  # The user's own words are never in doubt.
+        shown.add(USER_MESSAGE)
     for name in dict.fromkeys(name for name in guarded or () if name not in shown):
         message = f"the question of {quote(action.name)} does not show the guarded input {quote(name)}"
         yield Finding(action.at, "hidden-guarded-input", f"{message}; add `{{!@inputs.{name}}}` to it")

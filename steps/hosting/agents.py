@@ -13,6 +13,7 @@ from turnstep.schemas.background import RECORD_TURN
 from turnstep.schemas.bundle import LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
+from turnstep.schemas.connected import with_user_message
 from turnstep.schemas.names import suggestion
 from turnstep.steps.config.references import Place, import_reference
 
@@ -90,7 +91,7 @@ def with_contracts(bundle: Bundle, contract: Callable[[str], Contract | None]) -
     targets = _targets(bundle.agent)
     checks = [found.rules.check for target in targets if (found := contract(target)) and found.rules.check]
     contracts = {name: found for name in (*targets, *checks, *bundle.settings.bindings) if (found := contract(name))}
-    return bundle.model_copy(update={"contracts": contracts})
+    return bundle.model_copy(update={"agent": with_user_message(bundle.agent, contracts.get), "contracts": contracts})
 
 
 @activity.defn(name=RECORD_TURN)
