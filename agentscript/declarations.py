@@ -63,7 +63,16 @@ def variable(entry: s.Entry, scope: Scope) -> Variable:
         default=default,
         description=fields.text("description") or fields.text("label"),
         external=visibility.lower() == "external",
+        source=_dotted(source.value) if entry.modifier == "linked" and (source := fields.get("source")) else None,
     )
+
+
+def _dotted(node: s.Value | None) -> str | None:
+    """`@Record.Field` less its `@`. Any other source is allowed, and names nothing."""
+    match node:
+        case s.Member(container=s.Namespace(name=record), name=field):
+            return f"{record}.{field}"
+    return None
 
 
 def literal(node: s.Value, scope: Scope) -> Any:

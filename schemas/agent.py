@@ -1,16 +1,17 @@
 """An agent: what a script compiles to, and what Python declares directly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from turnstep.schemas.expressions import Expression, Template
-from turnstep.schemas.frozen import Frozen
+from turnstep.schemas.frozen import Frozen, added
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
 
 DEFAULT_ESCALATION = "I am passing you on to a person, who will answer here."
+CONTEXT = "$Context."
 DEFAULT_ERROR = "Sorry, something went wrong. Please try again."
 
 
@@ -95,6 +96,15 @@ class Variable(Placed):
     default: Any = None
     description: str | None = None
     external: bool = False
+    source: str | None = added(None)
+    """The field that Salesforce fills a linked one from, such as `MessagingSession.Id`."""
+
+
+def named_in_context(variables: Sequence[Variable], name: str) -> list[Variable]:
+    """What Salesforce's `$Context.NAME` means: the one of that name, or else those with it as their source."""
+    name = name.removeprefix(CONTEXT)
+    linked = [each for each in variables if f".{each.source or ''}".removesuffix("__c").endswith(f".{name}")]
+    return [each for each in variables if each.name == name] or (linked if name else [])
 
 
 class Input(Placed):

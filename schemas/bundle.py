@@ -33,6 +33,9 @@ class Bundle(Versioned):
         settings = self.settings.model_dump(mode="json", exclude={"topics"})
         topics = {name: topic.model_dump(exclude_unset=True) for name, topic in self.settings.topics.items()}
         data = self.model_dump(mode="json", exclude_none=True) | {"settings": settings | {"topics": topics}}
+        # A worker of 0.1.0 refuses a key that it does not know in a variable, but skips one here.
+        if sources := {each["name"]: each.pop("source") for each in data["agent"]["variables"] if "source" in each}:
+            data["sources"] = sources
         return base64.b64encode(zlib.compress(json.dumps(data, separators=(",", ":")).encode())).decode()
 
     @classmethod
@@ -50,4 +53,8 @@ class Bundle(Versioned):
 
 
 def _data(packed: str) -> Any:
-    return json.loads(zlib.decompress(base64.b64decode(packed)))
+    data = json.loads(zlib.decompress(base64.b64decode(packed)))
+    if sources := data.pop("sources", None):
+        for variable in data["agent"]["variables"]:
+            variable["source"] = sources.get(variable["name"])
+    return data
