@@ -42,7 +42,7 @@ install: .venv/all-$(FILES)
 
 .venv/all-$(FILES): pyproject.toml | .venv/ready
 	@echo "Installing turnstep and its test tools into .venv" >&2
-	@$(INSTALL) --editable '.[embeddings,local,mcp,otlp,redis,serve]' --group dev
+	@$(INSTALL) --editable '.[embeddings,local,mcp,otlp,redis,salesforce,serve]' --group dev
 	@rm -f .venv/all-* .venv/demo-*; touch .venv/demo-$(FILES) $@
 
 .venv-peers/ready: benchmarks/cost/contenders/requirements.txt

@@ -300,7 +300,9 @@ def main() -> None:
         agents = plugin._agents  # A bad script is reported now, not once Temporal is up.
         names = [agent.name for agent in plugin._declared_agents]
         start_exporting()
-        asyncio.run(lifecycle.run(settings, partial(connect, plugin), partial(_report, agents, names)))
+        asyncio.run(
+            lifecycle.run(settings, partial(connect, plugin), partial(_report, agents, names, plugin._registry))
+        )
     except (ConfigError, InvalidAgent, agentscript.ScriptError) as error:
         logger.error("%s", error)
         sys.exit(1)
@@ -309,11 +311,11 @@ def main() -> None:
         sys.exit(1)
 
 
-def _report(agents: Agents, names: list[str]) -> None:
+def _report(agents: Agents, names: list[str], registry: Registry) -> None:
     """This waits until the worker runs, since only then are an MCP server's tools known."""
     for name in names:
         logger.info("Serving the agent %s", name)
-        if unbound := agents.unbound(name):
+        if unbound := [*map(registry.catalog.with_reason, agents.unbound(name))]:
             logger.warning("%s has no binding for %s, so those calls will fail", name, ", ".join(unbound))
 
 

@@ -69,9 +69,12 @@ async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Conne
 
 
 def report_unbound(plugin: TurnstepPlugin, agents: list[str], *, simulate: bool) -> None:
+    if simulate and plugin._config.salesforce:
+        print("The Salesforce org is not called: its targets get simulated answers.", file=sys.stderr)
     if unbound := [target for agent in agents for target in plugin.unbound_targets(agent)]:
         fate = "get simulated answers" if simulate else "will fail; bind them in turnstep.toml, or --simulate"
-        print(f"These targets have no binding, and {fate}:", *unbound, sep="\n  ", file=sys.stderr)
+        lines = unbound if simulate else map(plugin._registry.catalog.with_reason, unbound)
+        print(f"These targets have no binding, and {fate}:", *lines, sep="\n  ", file=sys.stderr)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -4,7 +4,7 @@ RUN install -d -o 10001 -g 10001 /opt/turnstep
 USER 10001:10001
 COPY --chown=10001:10001 . /src
 RUN python -m venv /opt/turnstep \
-    && /opt/turnstep/bin/pip install --quiet --no-cache-dir "/src[mcp,otlp,redis,serve]"
+    && /opt/turnstep/bin/pip install --quiet --no-cache-dir "/src[mcp,otlp,redis,salesforce,serve]"
 
 FROM python:3.13-slim
 COPY --from=build --chown=0:0 /opt/turnstep /opt/turnstep

@@ -9,10 +9,11 @@ from turnstep.schemas.bindings import (
     OutputField,
     PromptBinding,
     PythonBinding,
+    SalesforceBinding,
     WorkflowBinding,
 )
 from turnstep.schemas.calls import ActionResult, Call
-from turnstep.schemas.config import AgentSettings, Config, ModelSettings
+from turnstep.schemas.config import AgentSettings, Config, ModelSettings, SalesforceSettings
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import (
     ConversationStart,
@@ -64,6 +65,8 @@ __all__ = [
     "Progress",
     "PromptBinding",
     "PythonBinding",
+    "SalesforceBinding",
+    "SalesforceSettings",
     "Selection",
     "SelectionRequest",
     "Tool",

@@ -259,6 +259,14 @@ class McpBinding(Binding):
         return self
 
 
+class SalesforceBinding(Binding):
+    """An invocable action of the org that `[salesforce]` names."""
+
+    kind: Literal["salesforce"] = "salesforce"
+    target: str | None = None
+    """What runs in the org, such as `flow://Refund`. Unset, it is the target of the action that is called."""
+
+
 class PromptBinding(Binding):
     """A template over the inputs, answered by the model."""
 

@@ -1,13 +1,14 @@
 """The contents of `turnstep.toml`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from turnstep.schemas.answers import words_of
-from turnstep.schemas.bindings import Binding
+from turnstep.schemas.bindings import Binding, Seconds
 from turnstep.schemas.frozen import Duration, Frozen, Json, added
 from turnstep.schemas.selection import ModelOptions
 
@@ -107,6 +108,56 @@ class ModelSettings(Frozen):
         return self
 
 
+Text = Annotated[str, Field(min_length=1)]
+
+
+class SalesforceSettings(Frozen):
+    """The table `[salesforce]`. `${NAME}` takes an environment variable in all that says how to sign in."""
+
+    url: Text | None = None
+    """The org's My Domain."""
+    client_id: Text | None = None
+    client_secret: Text | None = Field(default=None, repr=False)
+    username: Text | None = None
+    private_key: Text | None = Field(default=None, repr=False)
+    """In PEM."""
+    private_key_file: Text | None = None
+    audience: Text | None = None
+    """Of the JWT. Unset, it is Salesforce's address for signing in to a sandbox or to production, as `url` suggests."""
+    alias: Text | None = None
+    """An org that the `sf` command has signed in to."""
+    api_version: str | None = None
+    """Unset, it is the project's `sourceApiVersion`, if there is one."""
+    timeout: Seconds = 60
+    """For a call whose binding sets none."""
+
+    @field_validator("api_version", mode="before")
+    @classmethod
+    def _is_version(cls, version: Any) -> Any:
+        if version is not None and not re.fullmatch(r"[1-9]\d{1,2}(\.0)?", version := str(version).removeprefix("v")):
+            raise ValueError('must be a version of the API, such as "66.0"')
+        return version
+
+    @model_validator(mode="after")
+    def _signs_in_one_way(self) -> Self:
+        given = {name for name, value in self if value is not None} - {"api_version", "timeout"}
+        with_key = {"url", "client_id", "username"}
+        ways = {
+            "client_secret": {"url", "client_id"},
+            "private_key": with_key,
+            "private_key_file": with_key,
+            "alias": set(),
+        }
+        if len(chosen := given & ways.keys()) != 1:
+            raise ValueError("give one of `client_secret`, `private_key`, `private_key_file` and `alias`, to sign in")
+        needs = ways[way := chosen.pop()]
+        if missing := needs - given:
+            raise ValueError(f"`{way}` needs `{'` and `'.join(sorted(missing))}`")
+        if spare := given - needs - {way} - ({"audience"} if needs is with_key else set()):
+            raise ValueError(f"`{min(spare)}` is not used with `{way}`; remove it")
+        return self
+
+
 class CheckSettings(Frozen):
     """The table `[check]`."""
 
@@ -126,6 +177,8 @@ class Config(Frozen):
     agent: dict[str, AgentSettings] = {}
     check: CheckSettings = Field(default_factory=CheckSettings)
     models: dict[str, ModelSettings] = {}
+    salesforce: SalesforceSettings | None = None
+    """The org in which a target runs that has no binding of its own."""
 
     @field_validator("bindings", mode="before")
     @classmethod

@@ -39,6 +39,18 @@ _WORDS = {
     "time": "a time of day, written like 14:30",
 }
 _SHOWN_BYTES = 80
+_SAMPLES: dict[str, Any] = {
+    "number": 1,
+    "currency": 1,
+    "integer": 1,
+    "long": 1,
+    "boolean": True,
+    "date": "2030-01-01",
+    "datetime": "2030-01-01T12:00:00Z",
+    "timestamp": "2030-01-01T12:00:00Z",
+    "time": "12:00:00",
+    "object": {"simulated": True},
+}
 
 
 def item_type(name: str) -> str | None:
@@ -49,6 +61,11 @@ def item_type(name: str) -> str | None:
 def schema_of(name: str) -> Json:
     item = item_type(name)
     return {"type": "array", "items": schema_of(item)} if item else dict(SCALARS[name])
+
+
+def sample_of(name: str, declared: str) -> Any:
+    item = item_type(declared)
+    return [sample_of(name, item)] if item else _SAMPLES.get(declared, f"simulated {name}")
 
 
 def fits(value: Any, schema: Json) -> bool:

@@ -1,21 +1,19 @@
 """A model provider on loopback that gives the answers it is told to."""
 
 import json
-import socket
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Self
 
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 
 from turnstep.schemas.config import Api
 from turnstep.schemas.frozen import Json
 from turnstep.steps.config.settings import Settings
 from turnstep.testing.answers import Answer, Call, Cut, Delayed, Raw, Say, Slowly, Together, response_to
+from turnstep.testing.loopback import Handler, Server
 from turnstep.testing.streams import Stream
 from turnstep.testing.strictness import faults_in
 
@@ -45,8 +43,7 @@ class ScriptedModel:
         self._api, self._strict = api, strict
 
     def __enter__(self) -> Self:
-        self._server = _Server(self._answer)
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._server = Server(_Handler, self._answer)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -95,47 +92,7 @@ def _refusal(message: str) -> Raw:
     return Raw(400, {"error": {"code": "script_failed", "message": message}})
 
 
-def _fields(value: object) -> Any:
-    """For the `openai` package's own objects."""
-    if not isinstance(value, BaseModel):
-        raise TypeError(f"raw() cannot send a {type(value).__name__} as JSON")
-    return value.model_dump(mode="json", by_alias=True, warnings=False)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 1024
-
-    def __init__(self, answer: Callable[[Json], Answer]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer = answer
-        self.stopped = threading.Event()
-        self.connections: set[socket.socket] = set()
-
-    def stop(self) -> None:
-        self.stopped.set()
-        self.shutdown()
-        self.server_close()
-        for connection in self.connections.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def handle(self) -> None:
-        self.server.connections.add(self.connection)
-        with suppress(ConnectionError):  # A caller that was cancelled or killed hangs up.
-            super().handle()
-
-    def finish(self) -> None:
-        self.server.connections.discard(self.connection)
-        with suppress(ConnectionError):
-            super().finish()
-
+class _Handler(Handler):
     def do_POST(self) -> None:
         length = int(self.headers["content-length"])
         if len(body := self.rfile.read(length)) == length:
@@ -179,16 +136,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
         else:
             self.close_connection = True
-
-    def _send(self, response: Raw) -> None:
-        body = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body, default=_fields)
-        data = body.encode() if isinstance(body, str) else body
-        self.send_response_only(response.status)
-        headers = {name.lower(): value for name, value in response.headers.items()}
-        for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_: Any, **__: Any) -> None:
-        pass

@@ -34,6 +34,11 @@ def check(catalog: Catalog, compare: Compare) -> Iterator[Finding]:
 def unbound(agent: Agent, catalog: Catalog) -> Iterator[Finding]:
     first_uses = {action.target: action for action in reversed(actions_of(agent))}
     for target, action in reversed(first_uses.items()):
-        if not catalog.may_bind(target):
+        if catalog.may_bind(target):
+            continue
+        if reason := catalog.why_unbound(target):
+            message = f"nothing is bound to {quote(target)}, and the org cannot run it: {reason}"
+            yield Finding(action.at, "unbound-target", message)
+        else:
             way_out = catalog.suggestion(target) or "; add it under [bindings] in the configuration"
             yield Finding(action.at, "unbound-target", f"nothing is bound to {quote(target)}{way_out}")

@@ -8,16 +8,19 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from turnstep.schemas.bindings import Binding, PythonBinding
+from turnstep.schemas.bindings import Binding, PythonBinding, SalesforceBinding
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import Config
 from turnstep.schemas.consent import Rules
 from turnstep.schemas.selection import USER_INTERACTOR, CustomAction
 from turnstep.steps.actions.declare import declared_terms, name_of
+from turnstep.steps.actions.kinds.salesforce import SalesforceRunner
 from turnstep.steps.actions.outputs import check_fields
 from turnstep.steps.actions.rules import Language, declared_inputs, read_rules, refuse_as_judge
 from turnstep.steps.actions.runner import Context, Module, Runner, Select, plan_of, runner_type
 from turnstep.steps.config.references import Place, Variables, import_reference
+from turnstep.steps.salesforce.org import Org
+from turnstep.steps.salesforce.targets import NotInOrg, route_of
 
 Modules = Mapping[str, Sequence[Callable[..., Any]]]
 
@@ -36,7 +39,10 @@ class Entry:
 
 
 class Catalog:
-    """Raises `ConfigError`. Bindings given in Python win over the file's."""
+    """Raises `ConfigError`. Bindings given in Python win over the file's.
+
+    With `[salesforce]`, a target that has no binding is the org's.
+    """
 
     def __init__(
         self,
@@ -50,11 +56,14 @@ class Catalog:
         self.entries: dict[str, Entry] = {}
         self.runners: list[Runner[Any]] = []
         """One for each binding that was declared."""
-        self.context = Context(config.folder, Variables(), select)
+        in_file, in_python, variables = Place(config.file), Place(None), Variables()
+        org = config.salesforce and Org(config.salesforce, in_file / "salesforce", config.folder, variables)
+        self.context = Context(config.folder, variables, select, org)
+        self._rest = SalesforceRunner(SalesforceBinding(), org.place, self.context) if org else None
+        self._in_org: dict[tuple[str, str], Entry] = {}
         self._language, self.config = language, config
         self._modules: dict[str, Module] = {}
-        self._contracts: dict[str, Contract] = {}
-        in_file, in_python = Place(config.file), Place(None)
+        self._contracts: dict[Entry, Contract] = {}
         for module_id, references in config.modules.items():
             place = in_file / "modules" / module_id
             self._add_module(module_id, [f for each in references for f in self._functions(each, place)], place)
@@ -71,6 +80,24 @@ class Catalog:
         return [*self.entries, *(name for name, module in self._modules.items() if module.actions is None)]
 
     def find(self, target: str, module_id: str | None = None) -> Entry | None:
+        """What runs for a target: its binding, or else the org."""
+        entry = self._bound(target, module_id)
+        runner, name = (entry.runner, entry.name) if entry else (self._rest, target)
+        if not isinstance(runner, SalesforceRunner) or runner.route or "://" not in target:
+            return entry
+        if (name, target) not in self._in_org and not _why_not_in_org(target):
+            self._in_org[name, target] = Entry(name, runner.for_target(target), entry and entry.module_id)
+        return self._in_org.get((name, target))
+
+    def why_unbound(self, target: str) -> str | None:
+        """Why the org, if there is one, cannot run a target that nothing is bound to; and the way out."""
+        return _why_not_in_org(target) if self.context.org else None
+
+    def with_reason(self, target: str) -> str:
+        """An unbound target, as the lists at start-up give it."""
+        return f"{target} (not for the org: {reason})" if (reason := self.why_unbound(target)) else target
+
+    def _bound(self, target: str, module_id: str | None) -> Entry | None:
         """Look a target up whole, then without its scheme, then as an action id that only one module has."""
         bare = target.partition("://")[2] or target
         for name in (f"{module_id}.{bare}" if module_id else target, target, bare):
@@ -100,9 +127,9 @@ class Catalog:
     def contract(self, target: str) -> Contract | None:
         if (entry := self.find(target)) is None:
             return None
-        if entry.name not in self._contracts:  # Every selection asks for the contract of each of its actions.
-            self._contracts[entry.name] = self._contract(entry)
-        return self._contracts[entry.name]
+        if entry not in self._contracts:  # Every selection asks for the contract of each of its actions.
+            self._contracts[entry] = self._contract(entry)
+        return self._contracts[entry]
 
     def _contract(self, entry: Entry) -> Contract:
         terms, rules = entry.runner.terms, self._rules(entry)
@@ -137,6 +164,8 @@ class Catalog:
         """Refuse a name that cannot serve as a check or a guard."""
         if judge := self.find(name, module_id):
             refuse_as_judge(judge.name, judge.runner.terms, place)
+            if isinstance(judge.runner, SalesforceRunner) and not judge.runner.route:
+                raise place.error(f'"{name}" names nothing in the org; give it a `target`, such as "flow://{name}"')
         elif not self.may_bind(name):
             raise place.error(f'nothing is bound to "{name}"{self.suggestion(name)}')
 
@@ -240,3 +269,11 @@ class Catalog:
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise self.entries[cycle[0]].runner.place.error(f"{' requires '.join(cycle)}, so none can run") from None
+
+
+def _why_not_in_org(target: str) -> str | None:
+    try:
+        route_of(target)
+    except NotInOrg as error:
+        return str(error)
+    return None

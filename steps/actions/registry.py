@@ -39,6 +39,7 @@ from turnstep.schemas.selection import CustomAction
 from turnstep.steps.actions.catalog import Catalog, Modules
 from turnstep.steps.actions.declare import ActionFailed, NotRetried, Outdated, Unanswered, UnusableResult
 from turnstep.steps.actions.kinds.prompt import Generated
+from turnstep.steps.actions.kinds.salesforce import SalesforceRunner
 from turnstep.steps.actions.kinds.temporal import payload_of
 from turnstep.steps.actions.outputs import read_result
 from turnstep.steps.actions.rules import Language
@@ -89,10 +90,12 @@ class Registry:
         self.activities: list[Callable[..., Any]] = [self._plan, self._prepare, self._attempt, self._read_result]
         self.grace_seconds: dict[str, float] = {}
         """By task queue: how long a running action may go on after its worker has cancelled its activities."""
-        self._simulation = Simulation(simulate) if simulate else None
+        self._simulate = simulate
         self._variables = self.catalog.context.variables
         for runner in self.catalog.runners:
             runner.prepare()
+        if self.catalog.context.org and not simulate:
+            self.catalog.context.org.prepare()
         self._offered = self._checked_offer()
         self._workers = 0
         self._entering = asyncio.Lock()
@@ -135,6 +138,8 @@ class Registry:
 
     async def _close(self) -> None:
         await asyncio.gather(*(runner.close() for runner in self.catalog.runners))
+        if self.catalog.context.org:
+            await self.catalog.context.org.close()
 
     @activity.defn(name=PLAN)
     async def _plan(self, request: Json) -> Json:
@@ -198,10 +203,14 @@ class Registry:
         return plan_of(runner).model_copy(update=particulars)
 
     def _runner(self, call: Call) -> Runner[Any]:
-        if entry := self.catalog.find(call.target):
+        entry = self.catalog.find(call.target)
+        # A trial must not reach the org. A binding's terms, such as `confirm`, still hold in it.
+        if self._simulate and (not entry or isinstance(entry.runner, SalesforceRunner)):
+            return Simulation(self._simulate, entry.runner.terms.parameters if entry else None)
+        if entry:
             return entry.runner
-        if self._simulation:
-            return self._simulation
+        if reason := self.catalog.why_unbound(call.target):
+            raise ActionFailed("escalate", f'There is no binding "{call.target}", and the org cannot run it: {reason}')
         raise ActionFailed("escalate", f'There is no binding "{call.target}"{self.catalog.suggestion(call.target)}')
 
     def _report(self, error: BaseException, call: Call, *, repeatable: bool) -> ApplicationError:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from turnstep.schemas.bindings import Binding, Terms
 from turnstep.schemas.calls import Call, Callee, Plan
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.steps.config.references import ConfigError, Place, Variables
+
+if TYPE_CHECKING:
+    from turnstep.steps.salesforce.org import Org
 
 B = TypeVar("B", bound=Binding)
 Select = Callable[[SelectionRequest], Awaitable[Selection]]
@@ -24,6 +27,7 @@ _OURS = {
     "mcp": "mcp:McpRunner",
     "prompt": "prompt:PromptRunner",
     "python": "python:PythonRunner",
+    "salesforce": "salesforce:SalesforceRunner",
     "workflow": "temporal:WorkflowRunner",
 }
 
@@ -35,6 +39,7 @@ class Context:
     folder: Path
     variables: Variables
     select: Select | None = None
+    org: "Org | None" = None
 
 
 @dataclass

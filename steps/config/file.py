@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from turnstep.schemas.bindings import Binding, FailureRule, OutputField
-from turnstep.schemas.config import AgentSettings, CheckSettings, Config, ModelSettings
+from turnstep.schemas.config import AgentSettings, CheckSettings, Config, ModelSettings, SalesforceSettings
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.runner import runner_type
@@ -49,7 +49,8 @@ def load_config(path: Path | None = None) -> Config:
     except ConfigError as error:
         faults.append(error)
     try:
-        config = _checked(Config, {**tables, "file": path.absolute()}, place, CheckSettings, ModelSettings)
+        inner = (CheckSettings, ModelSettings, SalesforceSettings)
+        config = _checked(Config, {**tables, "file": path.absolute()}, place, *inner)
     except ConfigError as error:
         faults.append(error)
     if faults:

@@ -94,9 +94,10 @@ class HttpRunner(Runner[HttpBinding]):
 
         self._client = self._client or Client(self.terms.timeout)
         values = with_context(call.parameters, call.context)
-        headers = {name: place_in_header(header, values) for name, header in self._headers.items()}
+        headers = {name.lower(): place_in_header(header, values) for name, header in self._headers.items()}
+        headers["idempotency-key"] = call.key
         url, body = self._request(call.parameters, values)
-        response = await self._client.send(self.binding.method, url, headers, body, call)
+        response = await self._client.send(self.binding.method, url, headers, call.action_id, body)
         if not 200 <= response.status < 300 or rule_for(response.status, self.binding.failures):
             logger.warning("%s answered %s with HTTP %d", self.place.key, call.action_id, response.status)
             raise self._refusal(response, call, attempt)

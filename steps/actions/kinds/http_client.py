@@ -7,7 +7,6 @@ from typing import Any
 import httpx2
 
 from turnstep.schemas import limits
-from turnstep.schemas.calls import Call
 from turnstep.steps.actions.declare import ActionFailed, Unanswered
 from turnstep.steps.actions.kinds.http_status import Response
 from turnstep.steps.library_logs import screened_logs
@@ -17,7 +16,7 @@ CONNECT_SECONDS = 5
 
 
 class Client:
-    """The connections of one binding."""
+    """The connections of one binding, or to one org."""
 
     def __init__(self, timeout: float | None) -> None:
         self._client = httpx2.AsyncClient(
@@ -31,14 +30,22 @@ class Client:
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
         )
 
-    async def send(self, method: str, url: str, headers: dict[str, str], body: Any, call: Call) -> Response:
-        headers = {name.lower(): value for name, value in headers.items()} | {"idempotency-key": call.key}
+    async def send(
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        name: str,
+        body: Any = None,
+        form: dict[str, str] | None = None,
+    ) -> Response:
+        """`name` is what a failure calls the other end."""
         try:
             with screened_logs():
-                async with self._client.stream(method, url, json=body, headers=headers) as answer:
+                async with self._client.stream(method, url, json=body, data=form, headers=headers) as answer:
                     return Response(answer.status_code, answer.headers.get("retry-after", ""), await _read(answer))
         except NEVER_SENT as error:
-            raise ActionFailed("retry_later", f"{call.action_id} could not be reached.") from error
+            raise ActionFailed("retry_later", f"{name} could not be reached.") from error
         except httpx2.TransportError as error:
             raise Unanswered(f"the connection broke ({type(error).__name__})") from None
 

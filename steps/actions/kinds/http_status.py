@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from turnstep.schemas.bindings import FailureRule, FailureRules
 from turnstep.steps.actions.declare import ActionFailed, Unanswered
@@ -24,11 +25,17 @@ class Response:
     """Cut off soon after it passes the limit."""
 
     @property
-    def message(self) -> str | None:
+    def json(self) -> Any:
+        """None for a body that is not JSON."""
         with suppress(ValueError, RecursionError):
-            match json.loads(self.body):
-                case {"message": str(message)} | {"error": {"message": str(message)}} | {"detail": str(message)}:
-                    return message
+            return json.loads(self.body)
+        return None
+
+    @property
+    def message(self) -> str | None:
+        match self.json:
+            case {"message": str(message)} | {"error": {"message": str(message)}} | {"detail": str(message)}:
+                return message
         return None
 
     @property

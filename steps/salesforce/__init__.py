@@ -1,0 +1,1 @@
+"""A Salesforce org: signing in, and its invocable actions over REST."""
