@@ -12,6 +12,11 @@ from turnstep.schemas.statements import Placed, Run, Statement, Transition, walk
 
 DEFAULT_ESCALATION = "I am passing you on to a person, who will answer here."
 CONTEXT = "$Context."
+_CONTEXT_FIELDS = {
+    "RoutableId": "MessagingSession.Id",
+    "EndUserId": "MessagingEndUserId",
+    "VoiceCallId": "VoiceCall.Id",
+}
 DEFAULT_ERROR = "Sorry, something went wrong. Please try again."
 
 
@@ -103,7 +108,8 @@ class Variable(Placed):
 def named_in_context(variables: Sequence[Variable], name: str) -> list[Variable]:
     """What Salesforce's `$Context.NAME` means: the one of that name, or else those with it as their source."""
     name = name.removeprefix(CONTEXT)
-    linked = [each for each in variables if f".{each.source or ''}".removesuffix("__c").endswith(f".{name}")]
+    field = _CONTEXT_FIELDS.get(name, name)
+    linked = [each for each in variables if f".{each.source or ''}".removesuffix("__c").endswith(f".{field}")]
     return [each for each in variables if each.name == name] or (linked if name else [])
 
 

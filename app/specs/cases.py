@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from turnstep.app.specs.evaluations import Evaluation
 from turnstep.app.specs.subject import Subject
 from turnstep.schemas.events import Event, Failure
 from turnstep.schemas.frozen import Json
@@ -26,6 +27,9 @@ class Exchange:
     reply: Any = None
     outcome: str = ""
     stubs: Stubs = field(default_factory=dict)
+    actions: dict[str, list[str]] = field(default_factory=dict)
+    """The names above that stand for an action, whoever calls it, each with the tools that do."""
+    evaluations: list[Evaluation] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,11 @@ class Case:
     topic: str | None = None
     """Where that history left off."""
     unevaluated: list[str] = field(default_factory=list)
-    """Agentforce's metrics and custom evaluations, which only its platform can score."""
+    """What cannot be checked or set here."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why, for each of those."""
+    faults: list[str] = field(default_factory=list)
+    """With any, the case is an error, and is not played."""
     line: int | None = None
 
 

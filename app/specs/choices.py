@@ -7,7 +7,7 @@ from turnstep.app.specs.cases import Exchange
 from turnstep.app.specs.results import Run, calls_of
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.selection import SEND_MESSAGE
-from turnstep.schemas.trace import Entered, Selected
+from turnstep.schemas.trace import Entered, Ran, Selected
 
 Mistakes = Counter[tuple[str, str]]
 """Turns, by what was expected and what came instead."""
@@ -62,18 +62,28 @@ def _went_wrong(exchange: Exchange, turn: TurnResult) -> bool:
     first = _selections(turn)[0]
     passed_over = any(tool in first.offered for group in _missed(exchange, turn) for tool in group)
     elsewhere = bool(exchange.topic) and first_topic_chosen(turn) not in (None, exchange.topic)
-    return passed_over or first.pick in exchange.forbidden or (elsewhere and turn.topic != exchange.topic)
+    return (
+        passed_over
+        or first.pick in _tools(exchange.forbidden, exchange)
+        or (elsewhere and turn.topic != exchange.topic)
+    )
 
 
 def _missed(exchange: Exchange, turn: TurnResult) -> list[list[str]]:
     called = {name for name, _ in calls_of(turn)}
-    return [] if turn.error else [group for group in exchange.tools if called.isdisjoint(group)]
+    called |= {entry.name for entry in turn.trace if isinstance(entry, Ran) and not entry.failure} & {*exchange.actions}
+    missed = [group for group in exchange.tools if called.isdisjoint([*group, *_tools(group, exchange)])]
+    return [] if turn.error else [_tools(group, exchange) for group in missed]
+
+
+def _tools(names: list[str], exchange: Exchange) -> list[str]:
+    return [tool for name in names for tool in exchange.actions.get(name) or [name]]
 
 
 def _instead(group: list[str], exchange: Exchange, turn: TurnResult) -> str:
     """The first unexpected pick that was made while the tool was on offer."""
     picks = [entry.pick for entry in _selections(turn) if not set(group).isdisjoint(entry.offered)]
-    expected = {None, SEND_MESSAGE, *(tool for each in exchange.tools for tool in each)}
+    expected = {None, SEND_MESSAGE, *(tool for each in exchange.tools for tool in _tools(each, exchange))}
     other = next((pick for pick in picks if pick not in expected), None)
     return other or ("(a reply)" if SEND_MESSAGE in picks else "(nothing else)" if picks else "(never offered)")
 

@@ -17,8 +17,13 @@ class Comparison:
 
     @property
     def changed(self) -> list[tuple[CaseResult, CaseResult]]:
+        """A case that was skipped on either version says nothing of their difference."""
         pairs = zip(self.ours.results, self.theirs.results, strict=True)
-        return [(ours, theirs) for ours, theirs in pairs if ours.passes != theirs.passes]
+        return [
+            (ours, theirs)
+            for ours, theirs in pairs
+            if ours.evaluated and theirs.evaluated and ours.passes != theirs.passes
+        ]
 
     @property
     def differences(self) -> list[int]:

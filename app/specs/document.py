@@ -23,6 +23,23 @@ _NUMBER_SIGN = re.compile(r"[ \t]+(#\S*\d\S*)")
 
 def read_document(path: Path) -> Node:
     """XML comes out under YAML's keys. Raises `SpecError` if there is no tree; lesser faults wait in its `faults`."""
+    spec = _tree(path)
+    in_project = any((folder / "sfdx-project.json").is_file() for folder in path.resolve().parents)
+    return _with_cases_apart(spec) if in_project else spec
+
+
+def _with_cases_apart(spec: Node) -> Node:
+    """Salesforce checks no name before it runs a spec, so a project's have stale cases. One must not stop the rest."""
+    cases = spec["testCases"]
+    if not isinstance(cases.value, list):
+        return spec
+    end = min((node.key_at for node in spec.entries().values() if node.key_at > cases.key_at), default=None)
+    own = spec.faults.split([case.at for case in cases.value], end)
+    apart = [case.reporting_to(faults) for case, faults in zip(cases.value, own, strict=True)]
+    return replace(spec, value=spec.entries() | {"testCases": replace(cases, value=apart)})
+
+
+def _tree(path: Path) -> Node:
     try:
         with path.open("rb") as stream:
             data = stream.read(SPEC_BYTES + 1)

@@ -3,8 +3,9 @@
 YAML would take `no` for False, `007` for 7 and `2030-01-01` for a date. Here the agent's declared types decide.
 """
 
+from bisect import bisect_right
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from turnstep.schemas.names import suggestion
@@ -14,11 +15,17 @@ class SpecError(Exception):
     """A spec cannot be run. Each line of the message names a place and a cause."""
 
 
+class SkippedSpec(SpecError):
+    """A sound spec, of a kind that only Salesforce can run."""
+
+
 @dataclass
 class Faults:
     """All that is wrong with a spec, so that one run reports it all."""
 
     file: Path
+    of_one_case: bool = False
+    """These stop that case, and not the whole spec."""
     _found: set[tuple[int, int, str]] = field(default_factory=set)
 
     def add(self, at: tuple[int, int], cause: str) -> None:
@@ -28,10 +35,23 @@ class Faults:
         """For a fault after which nothing more can be read."""
         return SpecError(f"{self.file}:{at[0]}:{at[1]}: error: {cause}")
 
+    @property
+    def lines(self) -> list[str]:
+        return [f"{self.file}:{line}:{column}: error: {cause}" for line, column, cause in sorted(self._found)]
+
     def raise_any(self) -> None:
         if self._found:
-            lines = (f"{self.file}:{line}:{column}: error: {cause}" for line, column, cause in sorted(self._found))
-            raise SpecError("\n".join(lines))
+            raise SpecError("\n".join(self.lines))
+
+    def split(self, starts: list[tuple[int, int]], end: tuple[int, int] | None) -> "list[Faults]":
+        """Hand what was found so far to the cases that begin at these places."""
+        own = {start: Faults(self.file, of_one_case=True) for start in starts}
+        ordered = sorted(own)
+        for fault in list(self._found):
+            if (after := bisect_right(ordered, fault[:2])) and not (end and fault[:2] >= end):
+                own[ordered[after - 1]].add(fault[:2], fault[2])
+                self._found.remove(fault)
+        return [own[start] for start in starts]
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,14 @@ class Node:
 
     def key_fault(self, cause: str) -> None:
         self.faults.add(self.key_at, cause)
+
+    def reporting_to(self, faults: Faults) -> "Node":
+        value = self.value
+        if isinstance(value, list):
+            value = [item.reporting_to(faults) for item in value]
+        elif isinstance(value, dict):
+            value = {key: item.reporting_to(faults) for key, item in value.items()}
+        return replace(self, faults=faults, value=value)
 
     def __getitem__(self, key: str) -> "Node":
         """The value under a key. A missing key reads as one with nothing after it."""

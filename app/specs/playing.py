@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from turnstep.app.specs.calls import calls_in
 from turnstep.app.specs.cases import Case, Exchange
+from turnstep.app.specs.checks import checks
 from turnstep.app.specs.judge import Judge
 from turnstep.app.specs.plugin import SpecPlugin, Stubbing
-from turnstep.app.specs.results import CaseResult, Check, Run, Trial, checks, words_in
+from turnstep.app.specs.results import CaseResult, Check, Run, Trial, words_in
 from turnstep.app.specs.subject import Subject
 from turnstep.schemas.conversation import TurnResult
 from turnstep.workflows import ConversationClient, ConversationError
@@ -51,6 +53,8 @@ class Player:
         return Run(self.subject.source, results, frozenset(map(words_in, examples)))
 
     async def _trial(self, case: Case, conversation_id: str) -> Trial:
+        if case.faults:
+            return Trial("", [], [Check("not played", "error", fault) for fault in case.faults], 0)
         program, began = self.subject.program, time.monotonic()
         conversation = ConversationClient(
             self.client,
@@ -77,16 +81,18 @@ class Player:
             # Its queue dies with this run, so nothing could serve or end it afterwards.
             with suppress(ConversationError, RPCError, TimeoutError):
                 await asyncio.wait_for(conversation.end(), ENDING_SECONDS)
-        found += [Check(name, "not evaluated") for name in case.unevaluated]
+        found += [Check(name, "not evaluated", case.reasons[name]) for name in case.unevaluated]
         return Trial(conversation_id, turns, found, round(time.monotonic() - began, 3))
 
     async def _checks(self, exchange: Exchange, case: Case, turns: list[TurnResult]) -> list[Check]:
         turn = turns[-1]
         if turn.error:
             return [Check("the turn failed", "error", turn.error, turn.number)]
-        found = list(checks(exchange, turn))
+        found = list(checks(exchange, turn, calls_in(turn, self.subject)))
         if exchange.outcome and self.judge:
             found.append(await self.judge.check(exchange.outcome, case, turns))
         elif exchange.outcome:
-            found.append(Check("outcome", "not evaluated", turn=turn.number))
+            found.append(
+                Check("outcome", "not evaluated", "an outcome needs a judge, and --no-judge was given", turn.number)
+            )
         return found

@@ -1,23 +1,32 @@
 """From a spec's tree to its cases. Every key and name is checked here, before a model is called."""
 
 from collections.abc import Collection
-from contextlib import suppress
-from typing import Any, cast, get_args
+from dataclasses import replace
+from typing import cast, get_args
 
-from pydantic_core import from_json
-
+from turnstep.app.specs import platform_names as platform
 from turnstep.app.specs.cases import Case, Exchange, Stubs
-from turnstep.app.specs.document import Node, way_out
+from turnstep.app.specs.evaluations import Evaluation, Unevaluable, read_evaluation
+from turnstep.app.specs.expansion import VALUES
+from turnstep.app.specs.nodes import Node, SkippedSpec, way_out
+from turnstep.app.specs.scorers import HANDOFF, is_scored, names_in, one_for_each_input, why_unscored
+from turnstep.app.specs.setting import context, history
 from turnstep.app.specs.subject import Names
 from turnstep.app.specs.values import ANY, expected, given
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import Status
-from turnstep.schemas.events import AgentMessage, Event, Failure, FailureKind, UserMessage
+from turnstep.schemas.events import Failure, FailureKind
 from turnstep.schemas.frozen import Json
 
 STUB_KEYS = ["stubbedOutputs", "stubbedFailures"]
-SPEC_KEYS = ["name", "description", "subjectType", "subjectName", "subjectVersion", "testCases", *STUB_KEYS]
-CASE_KEYS = ["name", "turns", "contextVariables", "conversationHistory", "metrics", "customEvaluations", *STUB_KEYS]
+SPEC_KEYS = [
+    *("name", "description", "subjectType", "subjectName", "subjectVersion", "testScope", "testCases"),
+    *STUB_KEYS,
+]
+CASE_KEYS = [
+    *("name", "description", "turns", "inputs", "scorers"),
+    *("contextVariables", "conversationHistory", "metrics", "customEvaluations", *STUB_KEYS),
+]
 TURN_KEYS = [
     "utterance",
     "expectedTopic",
@@ -29,10 +38,17 @@ TURN_KEYS = [
     "expectedStatus",
     "forbiddenActions",
 ]
+_ONLY_ON_SALESFORCE = {
+    ("subjectType", "PROMPT"): "it tests a prompt template, which only Salesforce can run by itself",
+    ("testScope", "CONVERSATION_LEVEL"): "it needs Salesforce's simulated user; write the messages out as `turns`",
+}
 
 
 def check_heading(spec: Node) -> None:
-    """Check what is needed to find the agent. Raises `SpecError`."""
+    """Check what is needed to find the agent. Raises `SpecError`, or its kind `SkippedSpec`."""
+    for (key, value), reason in _ONLY_ON_SALESFORCE.items():
+        if spec[key].text().upper() == value:
+            raise SkippedSpec(f"{spec.faults.file}:{spec[key].at[0]}:{spec[key].at[1]}: skipped: {reason}")
     if not spec.has_keys(SPEC_KEYS):
         spec.faults.raise_any()
     if spec["subjectType"].text().upper() not in ("", "AGENT"):
@@ -43,64 +59,146 @@ def check_heading(spec: Node) -> None:
 
 
 def read_cases(spec: Node, names: Names) -> list[Case]:
-    """Raises `SpecError`, with every fault."""
-    stubs = _stubs(spec, names)
-    cases = [_case(node, names, stubs) for node in spec["testCases"].items()]
+    """Raises `SpecError`, with every fault but those that a case keeps to itself."""
+    stubs, nodes = _stubs(spec, names), spec["testCases"].items()
+    if sum(len(node["inputs"].items()) * _size(node) for node in nodes) > VALUES:
+        raise spec.faults.fatal(
+            spec["testCases"].at, f"with its scorers counted for each input, the spec is past {VALUES} values; split it"
+        )
+    cases = []
+    for node in nodes:
+        sound = node.has_keys([*TURN_KEYS, *CASE_KEYS])
+        if is_scored(node):
+            read = [_case(each, names, stubs, sound=False, scored=True) for each in one_for_each_input(node)]
+        else:
+            read = [_case(node, names, stubs, sound=sound, scored=False)]
+        faults = node.faults.lines if node.faults.of_one_case else []
+        cases += [replace(case, faults=faults) for case in read]
     spec.faults.raise_any()
     return cases
 
 
-def _case(node: Node, names: Names, shared: Stubs) -> Case:
-    sound = node.has_keys([*TURN_KEYS, *CASE_KEYS])
+def _size(node: Node) -> int:
+    """How many values it holds, apart from its inputs."""
+    if isinstance(node.value, dict):
+        return 1 + sum(_size(each) for key, each in node.value.items() if key != "inputs")
+    return 1 + (sum(map(_size, node.value)) if isinstance(node.value, list) else 0)
+
+
+def _case(node: Node, names: Names, shared: Stubs, *, sound: bool, scored: bool) -> Case:
     stubs = shared | _stubs(node, names)
+    from_salesforce = scored or node.faults.of_one_case
+    reader = _Expectations(names, either=from_salesforce)
     if turns := node["turns"].items():
         for key in node.entries().keys() & TURN_KEYS:
             node[key].key_fault(f'"{key}" cannot stand beside "turns"; move it into one of them')
         exchanges = [
-            _exchange(turn, names, stubs | _stubs(turn, names), sound=turn.has_keys([*TURN_KEYS, *STUB_KEYS]))
+            reader.exchange(turn, stubs | _stubs(turn, names), sound=turn.has_keys([*TURN_KEYS, *STUB_KEYS]))
             for turn in turns
         ]
     else:
-        exchanges = [_exchange(node, names, stubs, sound=sound)]
-    history, topic = _history(node["conversationHistory"], names)
+        exchanges = [reader.exchange(node, stubs, sound=sound)]
+    skipped = reader.skipped
+    skipped |= {f"metric {name}": why_unscored(name) for name in map(_title, node["metrics"].items())}
+    last = exchanges[-1] = replace(exchanges[-1], evaluations=reader.evaluations(node["customEvaluations"]))
+    if from_salesforce and not (skipped or turns) and last == Exchange(last.utterance, stubs=stubs):
+        skipped["expectations"] = "the case expects nothing; an empty list of actions allows any"
+    events, topic = history(node["conversationHistory"], names)
+    variables = context(node["contextVariables"], names, skipped)
     return Case(
         name=" ".join((node["name"].text() or exchanges[0].utterance).split()),
         exchanges=exchanges,
-        variables=_context(node["contextVariables"], names),
-        history=history,
+        variables=variables,
+        history=events,
         topic=topic,
-        unevaluated=[
-            *(f"metric {_title(each)}" for each in node["metrics"].items()),
-            *(f"custom evaluation {_title(each)}" for each in node["customEvaluations"].items()),
-        ],
+        unevaluated=list(skipped),
+        reasons=skipped,
         line=node.at[0],
     )
 
 
-def _exchange(node: Node, names: Names, stubs: Stubs, *, sound: bool) -> Exchange:
-    utterance = node["utterance"].text(required=sound)
-    if len(utterance) > limits.MESSAGE_CHARACTERS:
-        node["utterance"].fault(f"this is over the limit of {limits.MESSAGE_CHARACTERS} characters for a message")
-    tools = [_tool(each.text(), each.at, each, names) for each in node["expectedActions"].items()]
-    forbidden = [_tool(each.text(), each.at, each, names) for each in node["forbiddenActions"].items()]
-    parameters = {
-        _tool(tool, each.key_at, each, names): _expected_values(each, "parameter", names.parameters.get(tool))
-        for tool, each in node["expectedParameters"].entries().items()
-    }
-    for tool in {*tools, *parameters}.intersection(forbidden):
-        node["forbiddenActions"].fault(f'"{tool}" is both expected and forbidden')
-    return Exchange(
-        utterance=utterance,
-        topic=_choice(node["expectedTopic"], "topic", names.topics),
-        status=_choice(node["expectedStatus"], "status", get_args(Status)),
-        tools=[[tool] for tool in tools],
-        forbidden=forbidden,
-        parameters=parameters,
-        variables=_expected_values(node["expectedVariables"], "variable", names.variables),
-        reply=expected(node["expectedReply"], "string"),
-        outcome=node["expectedOutcome"].text(),
-        stubs=stubs,
-    )
+class _Expectations:
+    """Reads one case's, and gathers those that cannot be checked here."""
+
+    def __init__(self, names: Names, *, either: bool) -> None:
+        self._names = names
+        self._either = either
+        """A name that a tool and an action share means both, as on Salesforce. Otherwise it means the tool."""
+        self.skipped: dict[str, str] = {}
+
+    def exchange(self, node: Node, stubs: Stubs, *, sound: bool) -> Exchange:
+        names = self._names
+        utterance = node["utterance"].text(required=sound)
+        if len(utterance) > limits.MESSAGE_CHARACTERS:
+            node["utterance"].fault(f"this is over the limit of {limits.MESSAGE_CHARACTERS} characters for a message")
+        tools = [self._tool(each.text(), each.at, each) for each in names_in(node["expectedActions"])]
+        handoffs = self._handoffs(node[HANDOFF])
+        forbidden = [self._tool(each.text(), each.at, each) for each in names_in(node["forbiddenActions"])]
+        parameters = {}
+        for spelt, each in node["expectedParameters"].entries().items():
+            tool = self._tool(spelt, each.key_at, each)
+            parameters[tool] = _expected_values(each, "parameter", names.parameters.get(tool, names.inputs.get(tool)))
+        for tool in {*tools, *parameters}.intersection(forbidden):
+            node["forbiddenActions"].fault(f'"{tool}" is both expected and forbidden')
+        actions = [name for name in (*tools, *forbidden, *parameters) if self._is_action(name)]
+        topic, status = self._ending(node)
+        return Exchange(
+            utterance=utterance,
+            topic=topic,
+            status=status,
+            tools=[[tool] for tool in (*tools, *handoffs)],
+            forbidden=forbidden,
+            parameters=parameters,
+            variables=_expected_values(node["expectedVariables"], "variable", names.variables),
+            reply=expected(node["expectedReply"], "string"),
+            outcome=node["expectedOutcome"].text(),
+            stubs=stubs,
+            actions={name: list(dict.fromkeys(names.wrappers[name])) for name in (*actions, *handoffs)},
+        )
+
+    def evaluations(self, node: Node) -> list[Evaluation]:
+        found = []
+        for each in node.items():
+            name = f"custom evaluation {_title(each)}"
+            try:
+                found.append(read_evaluation(each, name, self._names.callable))
+            except Unevaluable as reason:
+                self.skipped[name] = str(reason)
+        return found
+
+    def _ending(self, node: Node) -> tuple[str | None, str | None]:
+        """The topic and the status that the turn should end in."""
+        topics, status = self._names.topics, _choice(node["expectedStatus"], "status", get_args(Status))
+        wanted, *more = names_in(node["expectedTopic"]) or [replace(node, value="", null=True)]
+        name = platform.topic_name(wanted.text(), topics)
+        if more:
+            wanted.fault("only the topic that the turn ends in can be expected; name one")
+        elif name not in topics and (name in platform.HUMAN or (name == "Escalation" and self._names.escalates)):
+            if status not in (None, "escalated"):
+                wanted.fault(f'the topic "{name}" means the status escalated, and not {status}; keep one')
+            return None, "escalated"
+        elif name not in topics and (reason := platform.why_no_topic(name)):
+            self.skipped[f"topic {name}"] = reason
+            return None, status
+        return _choice(replace(wanted, value=name), "topic", topics), status
+
+    def _handoffs(self, node: Node) -> list[str]:
+        handoffs, found = self._names.handoffs, []
+        for each in names_in(node):
+            if (name := each.text()) == self._names.agent and name not in handoffs:
+                self.skipped["handoff"] = "Salesforce does not say what a handoff to the agent itself means"
+            elif _choice(each, "connected agent", handoffs):
+                found.append(handoffs[name])
+        return found
+
+    def _tool(self, name: str, at: tuple[int, int], node: Node) -> str:
+        known = self._names.callable
+        if (name := platform.action_name(name, known)) not in known and (name or node.value == ""):
+            node.faults.add(at, f'no tool "{name}"{way_out(name, known)}')
+        return name
+
+    def _is_action(self, name: str) -> bool:
+        return name in self._names.wrappers and (self._either or name not in self._names.parameters)
 
 
 def _choice(node: Node, kind: str, known: Collection[str]) -> str | None:
@@ -109,18 +207,6 @@ def _choice(node: Node, kind: str, known: Collection[str]) -> str | None:
     if not node.null and name:
         node.fault(f'no {kind} "{name}"{way_out(name, known)}')
     return None
-
-
-def _tool(name: str, at: tuple[int, int], node: Node, names: Names) -> str:
-    if name in names.parameters:
-        return name
-    if tools := names.wrappers.get(name):
-        node.faults.add(at, f'"{name}" is an action, not a tool; name {" or ".join(dict.fromkeys(tools))}')
-    elif name in names.wrappers:
-        node.faults.add(at, f'no tool calls the action "{name}"; check what it sets with "expectedVariables"')
-    elif name or node.value == "":
-        node.faults.add(at, f'no tool "{name}"{way_out(name, names.parameters)}')
-    return name
 
 
 def _typed(node: Node, kind: str, types: dict[str, str] | None) -> list[tuple[str, Node, str]]:
@@ -150,39 +236,6 @@ def _stubs(node: Node, names: Names) -> Stubs:
         _typed(node[key], "action", dict.fromkeys(names.outputs, ANY))
     # Every turn gets a copy, so the unknown names, of which there can be any number, stay behind.
     return {name: stub for name, stub in stubs.items() if name in names.outputs}
-
-
-def _context(node: Node, names: Names) -> Json:
-    variables: Json = {}
-    for each in node.items():
-        name = each["name"].text(required=each.has_keys(["name", "value"])).removeprefix("$Context.")
-        if name in variables:
-            each["name"].fault(f'"{name}" is given twice; keep one')
-        elif name in names.variables:
-            variables[name] = _context_value(each["value"], names.variables[name])
-        elif name:
-            each["name"].fault(f'no variable "{name}"{way_out(name, names.variables)}')
-    return variables
-
-
-def _context_value(node: Node, declared: str) -> Any:
-    if declared == ANY and isinstance(node.value, str) and node.value.startswith(("{", "[")):
-        with suppress(ValueError):  # Agentforce's values are always text
-            return from_json(node.value, allow_inf_nan=False)
-    return given(node, declared)
-
-
-def _history(node: Node, names: Names) -> tuple[list[Event], str | None]:
-    events: list[Event] = []
-    topic = None
-    for each in sorted(node.items(), key=lambda each: given(each["index"], "integer") or 0):
-        sound = each.has_keys(["role", "message", "topic", "index"])
-        text, role = each["message"].text(required=sound), each["role"].text(required=sound).lower()
-        if role not in ("user", "agent", ""):
-            each["role"].fault(f'no role "{role}"; use user or agent')
-        events.append(UserMessage(text=text) if role == "user" else AgentMessage(text=text))
-        topic = _choice(each["topic"], "topic", names.topics) or topic
-    return events, topic
 
 
 def _title(node: Node) -> str:

@@ -81,7 +81,9 @@ def _testcase(suite: str, title: str, trial: Trial) -> Element:
         fault = SubElement(element, tag, message="; ".join(map(str, trial.faults)))
         fault.text = "\n".join(turn_view(turn).plain for turn in trial.turns)
     elif trial.verdict == "not evaluated":
-        SubElement(element, "skipped", message="none of its expectations was evaluated")
-    lines = [f"conversation {trial.conversation_id}", *(f"[{check.verdict}] {check}" for check in trial.checks)]
+        reasons = "; ".join(dict.fromkeys(check.detail for check in trial.skipped))
+        SubElement(element, "skipped", message=f"none of its expectations was evaluated: {reasons}")
+    lines = [f"conversation {trial.conversation_id}"] if trial.conversation_id else []
+    lines += [f"[{check.verdict}] {check}" for check in trial.checks]
     SubElement(element, "system-out").text = "\n".join(lines)
     return element

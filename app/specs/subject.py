@@ -9,7 +9,7 @@ from turnstep.agentscript import fragments
 from turnstep.agentscript.loading import parse_file
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
-from turnstep.schemas.agent import Action, Agent, SetVariables, actions_of
+from turnstep.schemas.agent import Action, Agent, Escalate, SetVariables, Variable, actions_of
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.value_types import SCALARS
@@ -104,14 +104,27 @@ class Names:
         """By action, by each tool that calls one, and by each check and guard."""
         self.wrappers: dict[str, list[str]] = {}
         """By action: the tools that call it."""
+        self.inputs: dict[str, dict[str, str]] = {}
+        """By action."""
+        self.declared: list[Variable] = []
+        self.handoffs: dict[str, str] = {}
+        """Connected agents, by their own name and by the one in their target."""
+        self.agent = subjects[0].agent.name
+        self.escalates = any(isinstance(tool.does, Escalate) for subject in subjects for tool in subject.tools)
         for subject in reversed(subjects):
             self._add(subject)
+        self.callable = dict.fromkeys([*self.parameters, *self.wrappers])
+        """Tools, then actions."""
 
     def _add(self, subject: Subject) -> None:
         program = subject.program
         self.topics = list(dict.fromkeys([*program.topics, *program.connected, *self.topics]))
         self.variables |= {name: variable.type for name, variable in program.variables.items()}
+        self.declared += program.variables.values()
+        for name, connected in program.connected.items():
+            self.handoffs |= {connected.target.rpartition("://")[2]: name, name: name}
         for action in subject.actions:
+            self.inputs.setdefault(action.name, {}).update(_inputs(action, program))
             self.wrappers.setdefault(action.name, [])
             self._add_outputs(action.name, action)
         checks = [contract.rules.check for contract in program.bundle.contracts.values()]
@@ -131,9 +144,14 @@ class Names:
 def _parameters(tool: CompiledTool, program: Program) -> Iterator[tuple[str, str]]:
     if isinstance(tool.does, SetVariables):
         yield from ((name, program.variables[name].type) for name in tool.does.asked)
-    elif tool.action and tool.action.inputs is not None:
-        yield from ((each.name, each.type) for each in tool.action.inputs)
-    elif tool.action and (contract := program.bundle.contracts.get(tool.action.target)):
+    elif tool.action:
+        yield from _inputs(tool.action, program)
+
+
+def _inputs(action: Action, program: Program) -> Iterator[tuple[str, str]]:
+    if action.inputs is not None:
+        yield from ((each.name, each.type) for each in action.inputs)
+    elif contract := program.bundle.contracts.get(action.target):
         for name, schema in (contract.parameters or {}).get("properties", {}).items():
             declared = str(schema.get("type")) if isinstance(schema, dict) else ANY
             yield name, declared if declared in SCALARS else ANY

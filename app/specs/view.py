@@ -48,7 +48,8 @@ def failures(run: Run, link: Callable[[str], str | None]) -> Iterator[Text]:
         for fault, times in counted.items():
             yield plain(f"  {fault}" + (f" ({times} of {len(result.trials)})" if len(result.trials) > 1 else ""), "red")
         yield from map(turn_view, trial.turns)
-        yield plain(f"  {link(trial.conversation_id) or f'turnstep trace {trial.conversation_id}'}", "dim")
+        if trial.conversation_id:
+            yield plain(f"  {link(trial.conversation_id) or f'turnstep trace {trial.conversation_id}'}", "dim")
 
 
 def summary(run: Run) -> Iterator[RenderableType]:
@@ -70,6 +71,13 @@ def summary(run: Run) -> Iterator[RenderableType]:
     found = [check for trial in run.trials for check in trial.checks]
     if judged := [check for check in found if check.model_judged]:
         yield Text(f"Model-judged outcomes: {sum(check.verdict == 'passed' for check in judged)} of {len(judged)} met")
+    reasons = Counter(
+        reason
+        for result in run.results
+        for reason in dict.fromkeys(check.detail for trial in result.trials for check in trial.skipped)
+    )
+    for reason, cases in reasons.items():
+        yield plain(f"Skipped in {cases} case{'s' * (cases != 1)}: {reason}", "yellow")
     if skipped := dict.fromkeys(check.name for check in found if check.verdict == "not evaluated"):
         yield plain(f"Not evaluated: {', '.join(skipped)}", "yellow")
     if seen := len(run.results) - len((unseen := run.unseen).results):
@@ -132,8 +140,7 @@ def _name(case: Case) -> Text:
 
 
 def _passes(result: CaseResult) -> str:
-    evaluated = sum(trial.verdict != "not evaluated" for trial in result.trials)
-    return f"{result.passes}/{evaluated}" if evaluated else "not evaluated"
+    return f"{result.passes}/{result.evaluated}" if result.evaluated else "not evaluated"
 
 
 def _rate(run: Run) -> str:

@@ -30,6 +30,14 @@ async def test_the_spec_passes_when_the_model_chooses_well(temporal, tmp_path, m
     assert [check.verdict for trial in run.trials for check in trial.checks] == ["passed"] * 9
 
 
+def test_the_spec_with_inputs_has_the_cases_that_the_page_says(tmp_path, monkeypatch):
+    (tmp_path / "spec.yaml").write_text(re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    monkeypatch.chdir(ROOT / "examples/shop")
+    cases = load_suite(tmp_path / "spec.yaml").cases
+    read = [(case.exchanges[0].topic, case.exchanges[0].tools, case.unevaluated) for case in cases]
+    assert read == [("orders", [["get_order_status"]], ["metric coherence"])] * 2
+
+
 def test_the_tables_hold_every_key():
-    first_cells = " ".join(re.findall(r"^\| (.*?) \|", PAGE, re.MULTILINE))
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", PAGE.partition("## Reference")[2], re.MULTILINE))
     assert set(re.findall(r"`(\w+)`", first_cells)) == {*SPEC_KEYS, *CASE_KEYS, *TURN_KEYS}
