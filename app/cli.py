@@ -41,6 +41,10 @@ def serve(
     visitor_messages: Annotated[
         int, typer.Option(min=1, max=1_000_000, help="Messages a minute that each replica takes from a visitor.")
     ] = 20,
+    agent_api: Annotated[bool, typer.Option("--agent-api", help="Also answer as Agentforce's Agent API.")] = False,
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address that the Agent API gives its clients.")
+    ] = None,
 ) -> None:
     """Serve conversations over HTTP, with a chat page that shows why each turn went as it did."""
     if not all(map(find_spec, ["ag_ui", "fastapi", "jwt", "uvicorn"])):
@@ -50,7 +54,7 @@ def serve(
     from turnstep.app.running import run
     from turnstep.app.server.launch import launch
 
-    run(launch(file, agent, simulate, host, port, timeout, allow_origin or [], visitor_messages))
+    run(launch(file, agent, simulate, host, port, timeout, allow_origin or [], visitor_messages, agent_api, public_url))
 
 
 def chat(

@@ -15,6 +15,8 @@ from turnstep.schemas.value_types import why_not_json
 
 Status = Literal["open", "confirming", "escalated", "ended"]
 Origin = Literal["announcement", "background"]
+FROM_APPLICATION = "$application"
+"""Among the variables that a host writes, the key of those that it passes on from a client of the Agent API."""
 
 
 class Summary(Record):

@@ -15,6 +15,9 @@ from fastapi.staticfiles import StaticFiles
 
 from turnstep.app.server import listing, problems, routes
 from turnstep.app.server.ag_ui import route as ag_ui_route
+from turnstep.app.server.agent_api import errors, oauth
+from turnstep.app.server.agent_api import routes as agent_api_routes
+from turnstep.app.server.agent_api.tokens import AccessTokens
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.guard import PROBES, Guard
 from turnstep.app.server.visitors import routes as visitor_routes
@@ -36,9 +39,17 @@ class Visitors:
     messages_per_minute: int = MESSAGES_PER_MINUTE
 
 
+@dataclass(frozen=True)
+class AgentApi:
+    """On what terms the server also answers as Agentforce's Agent API."""
+
+    public_url: str | None = None
+
+
 def application(gateway: Gateway) -> FastAPI:
     """All that the server's own token reaches, and what needs no token."""
     app = _api(gateway, "Conversations with agents.", problems.handle)
+    app.include_router(ag_ui_route.api)
     app.include_router(routes.api)
     app.include_router(listing.api)
     app.include_router(routes.probes)
@@ -50,26 +61,41 @@ def application(gateway: Gateway) -> FastAPI:
 def visitors_application(gateway: Gateway, visitors: Visitors) -> FastAPI:
     app = _api(gateway, "What a visitor's token reaches.", _tell_visitor)
     app.state.limits = Limits(visitors.messages_per_minute)
+    app.include_router(ag_ui_route.api)
     app.include_router(visitor_routes.api)
     return app
 
 
-def guarded(gateway: Gateway, token: str | None, visitors: Visitors) -> Guard:
+def agent_api_application(gateway: Gateway, terms: AgentApi, tokens: AccessTokens) -> FastAPI:
+    app = _api(gateway, "Agentforce's Agent API.", errors.handle)
+    app.state.public_url, app.state.access_tokens = terms.public_url, tokens
+    app.include_router(oauth.api)
+    app.include_router(agent_api_routes.api)
+    return app
+
+
+def guarded(gateway: Gateway, token: str | None, visitors: Visitors, agent_api: AgentApi | None = None) -> Guard:
     for_staff, for_visitors = application(gateway), visitors_application(gateway, visitors)
     for_staff.state.visitor_tokens = tokens = VisitorTokens(token, gateway.task_queue)
     for_staff.add_route("/openapi-visitor.json", lambda _: JSONResponse(for_visitors.openapi()))
-    return Guard(for_staff, for_visitors, token, tokens, visitors.origins)
+    access_tokens = AccessTokens(token, gateway.task_queue)
+    for_agent_api = agent_api_application(gateway, agent_api, access_tokens) if agent_api else None
+    return Guard(for_staff, for_visitors, token, tokens, visitors.origins, for_agent_api, access_tokens)
 
 
 @asynccontextmanager
 async def serving(
-    gateway: Gateway, listener: socket.socket, token: str | None = None, visitors: Visitors | None = None
+    gateway: Gateway,
+    listener: socket.socket,
+    token: str | None = None,
+    visitors: Visitors | None = None,
+    agent_api: AgentApi | None = None,
 ) -> AsyncIterator[None]:
     """On leaving, streams end, and requests that still wait are told to try again."""
     # Connections inherit this. asyncio leaves it off for a socket of `create_server`, and a body then waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
-        guarded(gateway, token, visitors or Visitors()),
+        guarded(gateway, token, visitors or Visitors(), agent_api),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -105,7 +131,6 @@ def _api(gateway: Gateway, summary: str, on_error: Callable[[Request, Any], Coro
         telemetry={"logs": False, "operation_spans": False, "exclude": lambda scope: scope["path"] in PROBES},
     )
     app.state.gateway = gateway
-    app.include_router(ag_ui_route.api)
     return app
 
 

@@ -10,6 +10,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from turnstep.app.server.agent_api import errors
+from turnstep.app.server.agent_api.addresses import PREFIX, TOKEN_PATH
+from turnstep.app.server.agent_api.tokens import AccessTokens, is_meant_as_access_token
 from turnstep.app.server.origins import is_cross_origin, is_loopback, preflight, readable_by
 from turnstep.app.server.problems import BODY_BYTES, TOO_LARGE, Refused, response_to
 from turnstep.app.server.visitors.tokens import Visitor, VisitorTokens, is_meant_as_visitors
@@ -37,6 +40,8 @@ class Guard:
     token: str | None
     visitor_tokens: VisitorTokens
     origins: Collection[str]
+    for_agent_api: ASGIApp | None
+    access_tokens: AccessTokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Routes match the path while it is still escaped, so that an id may hold a slash.
@@ -50,15 +55,18 @@ class Guard:
             await send(message)
 
         app: ASGIApp
-        visitor = None
+        visitor, agent_api = None, self.for_agent_api if path == TOKEN_PATH or path.startswith(PREFIX) else None
         try:
-            if invited and scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
+            if agent_api:
+                await self._admit_application(path, headers)
+                app = agent_api
+            elif invited and scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
                 app = Response(status_code=204, headers=preflight(headers))
             else:
                 visitor = await self._admit(path, headers, invited)
                 app = self.for_visitors if visitor else self.for_staff
         except Refused as refusal:
-            app = response_to(refusal)
+            app = errors.response_to(refusal, path) if agent_api else response_to(refusal)
         try:
             await app({**scope, "path": path, "user": visitor}, receive, send_with_headers)
         except* BrokenResourceError:  # how FastAPI ends a stream whose reader hung up with events still unread
@@ -73,12 +81,24 @@ class Guard:
             raise Refused("too_large", TOO_LARGE)
         return visitor
 
+    async def _admit_application(self, path: str, headers: Headers) -> None:
+        await self._admit(path, headers, invited=False)
+        if is_cross_origin(headers):
+            raise Refused("forbidden", "another site's page may not call the Agent API; call it from a server")
+        if path != TOKEN_PATH and not self._is_staff(given := _bearer(headers)):
+            await self.access_tokens.check(given)
+
+    def _is_staff(self, given: str) -> bool:
+        return bool(self.token and hmac.compare_digest(given.encode("latin-1"), self.token.encode()))
+
     async def _caller(self, headers: Headers, invited: bool) -> Visitor | None:
         """The visitor, or None for staff."""
         foreign, given = is_cross_origin(headers), _bearer(headers)
         if foreign and not invited:
             raise Refused("forbidden", "another site's page may call this API only if --allow-origin names that site")
-        is_staff = bool(self.token and hmac.compare_digest(given.encode("latin-1"), self.token.encode()))
+        is_staff = self._is_staff(given)
+        if not is_staff and is_meant_as_access_token(given):
+            raise Refused("unauthorized", f"an access token reaches only the routes under {PREFIX}")
         if not is_staff and is_meant_as_visitors(given):
             return await self.visitor_tokens.read(given)
         if foreign and not is_staff:  # A server without a token trusts the machine's programs, but no site's scripts.

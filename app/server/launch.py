@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import socket
 import sys
@@ -14,7 +15,9 @@ from turnstep.app import samples
 from turnstep.app.connection import config_for, connected, hosting, report_unbound
 from turnstep.app.local.stack import has_temporal_address
 from turnstep.app.running import CommandError
-from turnstep.app.server.application import Visitors, serving
+from turnstep.app.server.agent_api.addresses import base_url
+from turnstep.app.server.agent_api.routes import ratings
+from turnstep.app.server.application import AgentApi, Visitors, serving
 from turnstep.app.server.bodies import Agents
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.origins import is_loopback, origin_of
@@ -37,7 +40,10 @@ async def launch(
     timeout: float,
     origins: Sequence[str] = (),
     visitor_messages: int = MESSAGES_PER_MINUTE,
+    agent_api: bool = False,
+    public_url: str | None = None,
 ) -> None:
+    terms = _agent_api(agent_api, public_url)
     visitors = Visitors(frozenset(map(_origin, origins)), visitor_messages)
     token = os.environ.get("TURNSTEP_SERVE_TOKEN", "").strip() or None
     if not token and not is_loopback(host):
@@ -55,12 +61,14 @@ async def launch(
     with _listen(host, port) as listener, suppress(asyncio.CancelledError):
         async with (
             hosting(plugin, queue) if plugin else connected() as connection,
-            serving(Gateway(connection, queue, agents, timeout), listener, token, visitors),
+            serving(Gateway(connection, queue, agents, timeout), listener, token, visitors, terms),
         ):
             if plugin:
                 report_unbound(plugin, agents.names, simulate=simulate)
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             print(f'Serving {", ".join(agents.names) or "agents"} from task queue "{queue}".', file=sys.stderr)
+            if terms:
+                print(f"The Agent API is at {terms.public_url or url}, and an agent's id is its name.", file=sys.stderr)
             print(f"Chat at {url}/ or read the API at {url}/openapi.json. Ctrl-C stops.", file=sys.stderr)
             await asyncio.Event().wait()
 
@@ -92,6 +100,21 @@ def _configured() -> tuple[Config, list[Agent]]:
 
 def _agents(names: list[str], default: str | None) -> Agents:
     return Agents(names=names, default=default or (names[0] if len(names) == 1 else None))
+
+
+def _agent_api(wanted: bool, public_url: str | None) -> AgentApi | None:
+    if not wanted:
+        if public_url:
+            raise CommandError("--public-url is the address that the Agent API gives its clients; add --agent-api")
+        return None
+    try:
+        terms = AgentApi(base_url(public_url) if public_url else None)
+    except ValueError as error:
+        raise CommandError(f'--public-url "{public_url}" {error}') from None
+    ratings.setLevel(logging.INFO)
+    if not ratings.hasHandlers():  # Python would then print only warnings.
+        ratings.addHandler(logging.StreamHandler())
+    return terms
 
 
 def _origin(typed: str) -> str:

@@ -15,7 +15,7 @@ from temporalio import workflow
 
 from turnstep.app.check.findings import RULES
 from turnstep.app.cli import cli
-from turnstep.app.server.application import application
+from turnstep.app.server.application import AgentApi, agent_api_application, application
 from turnstep.schemas import Selection, SelectionRequest, background, bundle, calls, selection
 from turnstep.steps.selection import errors
 from turnstep.workflows import Conversation
@@ -79,7 +79,11 @@ def command_lines():
 
 
 def route_lines():
-    document = application(gateway=None).openapi()
+    for app in (application(gateway=None), agent_api_application(None, AgentApi(), None)):
+        yield from document_lines(app.openapi())
+
+
+def document_lines(document):
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (route := f"route {method.upper()} {path}")

@@ -11,6 +11,7 @@ from turnstep.schemas.conversation import ConversationStart, Memory, why_not_sta
 from turnstep.schemas.events import ActionEvent, AgentMessage, Ledger
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
+from turnstep.workflows.conversation import application_variables
 from turnstep.workflows.conversation.inbox import refusal
 from turnstep.workflows.revision import revised
 from turnstep.workflows.turn import provenance, variables
@@ -55,14 +56,15 @@ def begin(program: Program, memory: Memory, start: ConversationStart) -> None:
     if (reason := why_not_start(start)) and revised():
         raise refusal("Invalid", reason)
     provenance.start(program, memory, start.history)
-    supply(program, memory, start.variables)
+    supply(program, memory, start.variables, at_start=True)
     memory.topic, memory.ledger, memory.context = start.topic, _first_ledger(program, start), start.context
     memory.welcome = fixed_message(program.agent.welcome, memory)
     memory.history = list(start.history) or ([AgentMessage(text=memory.welcome)] if memory.welcome else [])
 
 
-def supply(program: Program, memory: Memory, values: Json) -> None:
+def supply(program: Program, memory: Memory, values: Json, *, at_start: bool = False) -> None:
     try:
+        values = application_variables.resolved(program, values, None if at_start else memory.variables)
         variables.supply(program, memory, values, revised)
     except variables.InvalidVariables as error:
         raise refusal("Invalid", str(error)) from None

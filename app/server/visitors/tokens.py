@@ -1,20 +1,19 @@
 """A visitor's token: a signed claim to one conversation, until a set time. No server remembers it."""
 
 import asyncio
-import hashlib
 import hmac
 import math
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeVar
 
 import jwt
 from jwt.utils import base64url_encode
 
 from turnstep.app.server.problems import Refused
+from turnstep.app.server.signing import SigningKey
 
 Item = TypeVar("Item")
 PREFIX = "visitor."
@@ -49,11 +48,8 @@ class Visitor:
 
 
 class VisitorTokens:
-    """Replicas agree on the key, since it comes from nothing but the server's token and the task queue."""
-
     def __init__(self, serve_token: str | None, task_queue: str) -> None:
-        self._secret, self._salt = (serve_token or "").encode(), f"{_TYPE} {task_queue}".encode()
-        self._derived: asyncio.Future[bytes] | None = None
+        self._key = SigningKey(serve_token, _TYPE, task_queue)
 
     async def issue(self, conversation_id: str, seconds: int) -> tuple[str, Visitor]:
         visitor = Visitor(conversation_id, math.ceil(time.time()) + seconds)
@@ -61,7 +57,7 @@ class VisitorTokens:
 
     async def read(self, token: str) -> Visitor:
         try:
-            claims = jwt.decode(token.removeprefix(PREFIX), await self._key(), ["HS256"], {"verify_exp": False})
+            claims = jwt.decode(token.removeprefix(PREFIX), await self._key.get(), ["HS256"], {"verify_exp": False})
             visitor = Visitor(claims["sub"], claims["exp"])
         except (jwt.InvalidTokenError, KeyError):
             visitor = None
@@ -74,17 +70,7 @@ class VisitorTokens:
 
     async def _signed(self, visitor: Visitor) -> str:
         claims = {"sub": visitor.conversation_id, "exp": visitor.expires_at}
-        return PREFIX + jwt.encode(claims, await self._key(), "HS256", {"typ": _TYPE})
-
-    async def _key(self) -> bytes:
-        self._derived = self._derived or asyncio.ensure_future(asyncio.to_thread(_derive, self._secret, self._salt))
-        return await asyncio.shield(self._derived)
-
-
-@cache
-def _derive(secret: bytes, salt: bytes) -> bytes:
-    """Whoever holds a visitor's token can try guesses at the server's against it, so each guess must be slow."""
-    return hashlib.scrypt(secret, salt=salt, n=2**14, r=8, p=5, dklen=32)
+        return PREFIX + jwt.encode(claims, await self._key.get(), "HS256", {"typ": _TYPE})
 
 
 def is_meant_as_visitors(token: str) -> bool:

@@ -72,7 +72,7 @@ class Site:
 
 
 @asynccontextmanager
-async def api_only(client, queue, *, token=None, visitors=None, port=0, **options):
+async def api_only(client, queue, *, token=None, visitors=None, agent_api=None, port=0, **options):
     """A server with no worker of its own. `options` are the gateway's."""
     connection = Connection(client, Settings(ui_url=UI_URL))
     gateway = Gateway(connection, queue, **{"agents": Agents(names=["bank"], default="bank")} | options)
@@ -80,7 +80,7 @@ async def api_only(client, queue, *, token=None, visitors=None, port=0, **option
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with (
             httpx2.AsyncClient(base_url=url, timeout=60, trust_env=False) as http,
-            serving(gateway, listener, token, visitors),
+            serving(gateway, listener, token, visitors, agent_api),
         ):
             yield Site(url, http, gateway)
 

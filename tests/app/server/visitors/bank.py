@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tests.app.server.serving import Site, api_only, echo
 from tests.hosting import hosting
 from turnstep import agentscript
-from turnstep.app.server.application import Visitors
+from turnstep.app.server.application import AgentApi, Visitors
 from turnstep.app.server.bodies import Agents
 from turnstep.steps import action
 
@@ -101,7 +101,7 @@ async def visit(site, conversation_id=None, **lifetime):
 @asynccontextmanager
 async def replica(client, queue, *, token=TOKEN, messages_per_minute=1000, **options):
     visitors = Visitors(frozenset([SHOP]), messages_per_minute)
-    options = {"agents": Agents(names=["secret_agent"], default="secret_agent")} | options
+    options = {"agents": Agents(names=["secret_agent"], default="secret_agent"), "agent_api": AgentApi()} | options
     async with api_only(client, queue, token=token, visitors=visitors, **options) as site:
         site.http.headers.update(bearing(token) if token else {})
         yield site

@@ -7,7 +7,7 @@ from fastapi.routing import iter_route_contexts
 
 from tests.app.server.serving import events, problem
 from tests.app.server.visitors.bank import Visit, bearing, beside, replica, visit
-from turnstep.app.server.application import Visitors, guarded
+from turnstep.app.server.application import AgentApi, Visitors, guarded
 from turnstep.app.server.bodies import Agents
 from turnstep.app.server.visitors.limits import OPEN_STREAMS
 from turnstep.app.server.visitors.tokens import VisitorTokens
@@ -31,8 +31,9 @@ THEIRS = {
 
 
 def every_route(site):
-    guard = guarded(site.gateway, None, Visitors())
-    routes = [route for app in (guard.for_staff, guard.for_visitors) for route in iter_route_contexts(app.routes)]
+    guard = guarded(site.gateway, None, Visitors(), AgentApi())
+    apps = guard.for_staff, guard.for_visitors, guard.for_agent_api
+    routes = [route for app in apps for route in iter_route_contexts(app.routes)]
     return sorted({(method, route.path, route.name) for route in routes for method in route.methods or ["GET"]})
 
 
@@ -60,7 +61,8 @@ async def walk(visitor, token, confirmation_id):
         if template.startswith("/v1"):
             answers[name] = response.status_code, f"{response.headers.multi_items()} {body}"
         else:
-            assert response.status_code in (200, 404)
+            refusal = {"einstein": [401], "services": [400]}.get(template.split("/")[1])
+            assert response.status_code in (refusal or [200, 404])
             assert "SECRET" not in body
     return answers
 
