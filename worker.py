@@ -288,13 +288,13 @@ async def connect(plugin: TurnstepPlugin) -> Client:
     return await Client.connect(**connection)
 
 
-def main() -> None:
+def main(plugin_for: Callable[..., TurnstepPlugin] = TurnstepPlugin) -> None:
     """Run a worker until SIGTERM or Ctrl-C. A mistake in what it is given exits with status 1."""
     logs.configure(Settings.model_construct())  # until the real ones are known to be sound
     try:
         settings = read_settings()
         logs.configure(settings)
-        plugin = TurnstepPlugin(settings=settings)
+        plugin = plugin_for(settings=settings)
         lifecycle.check_settings(settings, plugin._config)
         Models(settings, plugin._config, None)  # for the mistakes in `[models]`
         agents = plugin._agents  # A bad script is reported now, not once Temporal is up.

@@ -15,6 +15,8 @@ from turnstep.app.commands.init import init
 from turnstep.app.commands.test import test
 from turnstep.app.commands.trace import trace
 
+_AGENT = "An Agent Script file, or the name of an agent in a Salesforce project"
+
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -23,13 +25,14 @@ def worker() -> None:
     # A container's first process ignores a signal that it has no handler for, and the import takes a moment.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
+    from turnstep.app.project.hosted import worker_plugin
     from turnstep.worker import main
 
-    main()
+    main(worker_plugin)
 
 
 def serve(
-    file: Annotated[Path | None, typer.Argument(help="A script to host a worker for.", show_default=False)] = None,
+    file: Annotated[Path | None, typer.Argument(help=f"{_AGENT}, to host a worker for.", show_default=False)] = None,
     agent: Annotated[str | None, typer.Option(help="The agent for requests that name none.")] = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Answer unbound targets with sample values.")] = False,
     host: Annotated[str, typer.Option(help="Any address but loopback needs TURNSTEP_SERVE_TOKEN.")] = "127.0.0.1",
@@ -58,7 +61,7 @@ def serve(
 
 
 def chat(
-    file: Annotated[Path, typer.Argument(help="An Agent Script file.")],
+    file: Annotated[Path | None, typer.Argument(help=f"{_AGENT}.", show_default=False)] = None,
     var: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a variable. Repeatable.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each line read.")] = False,
     simulate: Annotated[bool, typer.Option("--simulate", help="Answer unbound actions with sample values.")] = False,

@@ -6,16 +6,15 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import quote
 
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from turnstep.app import samples
 from turnstep.app.local.stack import local_stack
+from turnstep.app.project.hosted import Hosted
 from turnstep.app.running import CommandError
-from turnstep.schemas.config import Config
-from turnstep.steps.config.file import DEFAULT_FILE, load_config
 from turnstep.steps.config.settings import Settings, read_settings
 from turnstep.steps.hosting.logs import forward_core_logs
 from turnstep.steps.models.named import has_provider
@@ -68,6 +67,12 @@ async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Conne
         yield Connection(client, read_settings())
 
 
+def plugin_for(hosted: Hosted, *, simulate: bool) -> TurnstepPlugin:
+    for note in hosted.notes:
+        print(note, file=sys.stderr)
+    return TurnstepPlugin(agents=hosted.everyone, config=hosted.config, simulate=samples.simulate if simulate else None)
+
+
 def report_unbound(plugin: TurnstepPlugin, agents: list[str], *, simulate: bool) -> None:
     if simulate and plugin._config.salesforce:
         print("The Salesforce org is not called: its targets get simulated answers.", file=sys.stderr)
@@ -81,15 +86,3 @@ def _is_news(record: logging.LogRecord) -> bool:
     """A turn reports its own failure, and Ctrl-C abandons what was running. The SDK's words would only bury that."""
     failed = getattr(record, "__temporal_error_identifier", None) == "ActivityFailure"
     return not failed and ABANDONED not in str(record.msg)
-
-
-def config_for(script: Path, agent: str) -> Config:
-    """The configuration for running one script: the usual one, or else the one beside the script."""
-    path = read_settings().config
-    if path is None and not DEFAULT_FILE.exists() and (script.parent / DEFAULT_FILE).exists():
-        path = script.parent / DEFAULT_FILE
-    config = load_config(path)
-    if not config.agents:  # then a table for another name is a mistake, which the worker will report
-        return config
-    settings = {name: table for name, table in config.agent.items() if name == agent}
-    return config.model_copy(update={"agents": [], "agent": settings})

@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 
 from turnstep.agentscript import ScriptError
 from turnstep.app.local.errors import LocalStackError
+from turnstep.app.project.layout import ProjectError
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.config.settings import read_settings
 from turnstep.steps.hosting.agents import InvalidAgent
@@ -30,7 +31,7 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run(_stoppable(command))
     except ScriptError as error:
         message = str(error)
-    except (CommandError, ConfigError, ConversationError, InvalidAgent, LocalStackError) as error:
+    except (CommandError, ConfigError, ConversationError, InvalidAgent, LocalStackError, ProjectError) as error:
         message = f"error: {error}"
     except RPCError as error:
         message = f"error: Temporal answered {error.status.name}: {error.message}"

@@ -9,27 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from turnstep import agentscript
-from turnstep.app import samples
 from turnstep.app.chat.json_lines import JsonChat
 from turnstep.app.chat.staff import Staff
 from turnstep.app.chat.terminal import TerminalChat
-from turnstep.app.connection import config_for, hosting, report_unbound
+from turnstep.app.connection import hosting, plugin_for, report_unbound
+from turnstep.app.project.hosted import hosted_script
+from turnstep.app.project.scripts import script_named
 from turnstep.app.running import CommandError
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.value_types import schema_of, why_not_json, why_not_type
 from turnstep.steps.hosting.agents import refuse_hosted
-from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
 
 
 async def host_chat(
-    file: Path, assignments: list[str], context: list[str], *, as_json: bool, simulate: bool, resume: str | None
+    file: Path | None, assignments: list[str], context: list[str], *, as_json: bool, simulate: bool, resume: str | None
 ) -> None:
     if context and resume:
         raise CommandError("a conversation keeps the context that it began with, so leave --context out")
-    agent = agentscript.load(file)
+    agent = agentscript.load(file := script_named(file))
     refuse_hosted(agent)
     variables = {name: _from_text(agent, name, text) for name, text in _pairs("--var", assignments).items()}
     values = _pairs("--context", context)
@@ -39,8 +39,8 @@ async def host_chat(
     logging.getLogger("turnstep.turns").setLevel(logging.ERROR)  # The chat itself shows why a turn failed.
     # Whatever an action prints must not land among the JSON lines.
     with contextlib.redirect_stdout(sys.stderr if as_json else out):
-        config = config_for(file, agent.name)
-        plugin = TurnstepPlugin(agents=[agent], config=config, simulate=samples.simulate if simulate else None)
+        hosted = hosted_script(file, agent)
+        plugin = plugin_for(hosted, simulate=simulate)
         async with hosting(plugin, queue) as connection:
             conversation = ConversationClient(
                 connection.client,
@@ -53,7 +53,7 @@ async def host_chat(
             state = await (conversation.set_variables(variables) if resume else conversation.open())
             if state.agent != agent.name:
                 raise CommandError(f'conversation "{conversation_id}" is with "{state.agent}", not "{agent.name}"')
-            report_unbound(plugin, [agent.name], simulate=simulate)
+            report_unbound(plugin, [each.name for each in hosted.everyone], simulate=simulate)
             print(f"Conversation {conversation_id}", *filter(None, [connection.link(conversation_id)]), file=sys.stderr)
             staff = Staff(conversation, connection.client, [queue, connection.settings.task_queue])
             await (JsonChat(staff, state, out) if as_json else TerminalChat(staff, state)).run()

@@ -27,6 +27,7 @@ RULES = {
     "unused-variable": "a variable that nothing reads or sets",
     "hosted-topic": "a topic that only Salesforce can run",
     "unbound-target": "a target that the configuration does not bind",
+    "project-layout": "a Salesforce project with a missing package directory, or two agents of one name",
     "unguarded-write": "a write with no `confirm`, `check` or `guarded`, in an agent that reads untrusted text",
     "unasked-question": "a `question` or an `approver` on an action that never needs a yes",
     "hidden-guarded-input": "a `question` that does not show a guarded input",

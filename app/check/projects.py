@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from turnstep.app.check import salesforce_project
 from turnstep.app.check.checker import Checked, check_script, failed
 from turnstep.app.check.collisions import Compare
+from turnstep.app.project import layout
+from turnstep.app.project.scripts import is_name, script_named
 
 if TYPE_CHECKING:
     from turnstep.steps.actions.catalog import Catalog
-
-_CONFIG = "turnstep.toml"
 
 
 @dataclass
@@ -25,6 +26,10 @@ class Project:
 
 def check_all(paths: Sequence[str], config: Path | None, compare: Compare) -> Iterator[Checked]:
     """Check `paths` against `config` if there is one, and otherwise each against its nearest."""
+    if not paths and (root := layout.root_of(Path())) and (root == Path.cwd() or not _first_in([Path()])):
+        paths = [str(layout.shown(root)), *([str(config)] if config and config.suffix == ".toml" else [])]
+    for path in filter(os.path.isdir, paths):
+        yield from salesforce_project.faults(Path(path))
     for file, project in _projects(paths, config).items():
         if file is None:
             yield from (one for path in project.paths for one in check_path(path, compare))
@@ -36,6 +41,11 @@ def check_path(
     path: str, compare: Compare, catalog: "Catalog | None" = None, folder: Path = Path()
 ) -> Iterator[Checked]:
     """Check a script, the scripts under a folder, a Python file or a `module:attribute`, relative to `folder`."""
+    try:
+        path = _path_of(path) if folder == Path() else path
+    except layout.ProjectError as error:
+        yield failed(path, "unreadable", str(error))
+        return
     found = folder / path
     file = path if folder == Path() else os.path.relpath(found)
     # Unlike Path's, these tests answer False for a name that is too long or cannot be read.
@@ -58,7 +68,12 @@ def scripts_under(folder: Path) -> list[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
         scripts += [Path(parent, name) for name in files if name.endswith(".agent") and not name.startswith(".")]
-    return sorted(scripts)
+    return salesforce_project.counted(sorted(scripts), folder)
+
+
+def _path_of(path: str) -> str:
+    """In a Salesforce project, an agent's name stands for its script."""
+    return str(script_named(Path(path))) if is_name(path) and not os.path.lexists(path) else path
 
 
 def _check_project(file: Path, paths: Sequence[str], compare: Compare, *, whole: bool) -> list[Checked]:
@@ -75,7 +90,7 @@ def _check_project(file: Path, paths: Sequence[str], compare: Compare, *, whole:
                 one for reference in config.agents for one in check_path(reference, compare, catalog, config.folder)
             )
             checked += [one for one in listed if Path(one.file).absolute() not in seen]
-        return [one.without(config.check.disable) for one in checked]
+        return [salesforce_project.with_connected_agents(one).without(config.check.disable) for one in checked]
 
 
 def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Project]:
@@ -96,7 +111,7 @@ def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Pr
     for path in others:
         # Unlike Path's, this test answers False for a name that is too long or cannot be read.
         if not os.path.isdir(path):  # noqa: PTH112
-            project_of(config or _first_in([Path(path).parent, Path()])).paths.append(path)
+            project_of(config or _nearest(Path(path).parent)).paths.append(path)
             continue
         own = config or _first_in([Path(path)])
         if is_root := own is not None and own.resolve().parent == Path(path).resolve():
@@ -104,7 +119,7 @@ def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Pr
         scripts = scripts_under(Path(path))
         for script in scripts:
             inner = _first_in(folder for folder in script.parents if folder.is_relative_to(path))
-            project = project_of(config or inner or _first_in([Path()]))
+            project = project_of(config or inner or _first_in([Path()]) or _nearest(script.parent))
             project.paths.append(str(script))
             project.whole |= bool(inner and not config)
         if not scripts and not is_root:
@@ -112,5 +127,9 @@ def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Pr
     return projects
 
 
+def _nearest(folder: Path) -> Path | None:
+    return _first_in([folder, Path()]) or (project.config_file if (project := layout.Project.around(folder)) else None)
+
+
 def _first_in(folders: Iterable[Path]) -> Path | None:
-    return next(filter(os.path.isfile, (folder / _CONFIG for folder in folders)), None)
+    return next(filter(os.path.isfile, (folder / layout.CONFIG for folder in folders)), None)

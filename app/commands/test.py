@@ -1,17 +1,21 @@
 """`turnstep test`: play a spec's cases through the real workflow and model."""
 
+import os
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-_AGENT = "A script or module:attribute to test, whatever the spec's subjectName."
+_SPEC = "A spec or a folder of them; in a Salesforce project also a spec's or an agent's name. Default: the project's."
+_AGENT = "A script, module:attribute or agent's name to test, whatever the spec's subjectName."
+_SOURCES = (".yaml", ".yml", ".agent", ".toml")
 
 
 def test(
-    spec: Annotated[Path | None, Argument(help="A YAML test spec.", show_default=False)] = None,
+    spec: Annotated[Path | None, Argument(help=_SPEC, show_default=False)] = None,
     agent: Annotated[str | None, Option(metavar="FILE", help=_AGENT)] = None,
     compare: Annotated[str | None, Option(metavar="FILE", help="Another version to run the same cases on.")] = None,
     examples: Annotated[bool, Option("--examples", help="Also run the actions' examples as cases.")] = False,
@@ -35,13 +39,15 @@ def test(
     from pydantic_core import to_json
     from rich.console import Console
 
-    from turnstep.app.local.stack import uses_local_model
+    from turnstep.app.local.stack import local_stack, uses_local_model
+    from turnstep.app.project import batches
+    from turnstep.app.project.specs import choose
     from turnstep.app.running import CommandError, run
     from turnstep.app.specs import reports, view
     from turnstep.app.specs.comparison import Comparison
     from turnstep.app.specs.document import SpecError
     from turnstep.app.specs.examples import as_toml, with_passing
-    from turnstep.app.specs.suite import load_suite, play_suite
+    from turnstep.app.specs.suite import Suite, load_suite, play_suite
     from turnstep.app.trace_view import plain
     from turnstep.steps.config.examples import read_examples
 
@@ -54,21 +60,7 @@ def test(
         except OSError as error:
             raise CommandError(f"cannot write {path}: {error.strerror}") from None
 
-    async def passes() -> bool:
-        suite = load_suite(spec, agent=agent, other=compare, examples=examples, only=only)
-        for note in suite.notes:
-            err.print(plain(note, "yellow"), soft_wrap=True)
-        if list_only:
-            for case in suite.cases:
-                print(to_json(case, exclude={"line"}).decode())
-            return True
-        for path in filter(None, [junit, json]):
-            if path.exists() and path.suffix in (".yaml", ".yml", ".agent", ".toml"):
-                raise CommandError(f"a report would overwrite {path}; give it a file of its own")
-            write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
-        saved = read_examples(save_examples) if save_examples and save_examples.exists() else {}
-
-        at_once = jobs or (1 if uses_local_model() else 4)
+    async def play(file: Path | None, suite: Suite, at_once: int) -> batches.Played:
         runs, connection = await play_suite(
             suite, err, repeat=repeat, jobs=at_once, live=live, judged=judge, judge_model=judge_model or None
         )
@@ -79,15 +71,63 @@ def test(
             out.print(part)
         for part in view.differences(comparison) if comparison else ():
             out.print(part)
+        return batches.Played(file, suite.name, ours, comparison)
+
+    async def play_each(batch: batches.Batch, at_once: int) -> None:
+        async with AsyncExitStack() as stack:
+            if batch.suites:  # The local servers start once for them all.
+                os.environ.update(await stack.enter_async_context(local_stack()))
+            for file, suite in batch.suites.items():
+                try:
+                    batch.played.append(await play(file, suite, at_once))
+                except batches.OWN_FAULTS as error:
+                    batch.broken[file] = plain(str(error)).plain
+                    print(batch.broken[file], file=sys.stderr)
+        for line in batches.summary(batch):
+            out.print(line, soft_wrap=True)
+
+    async def passes() -> bool:
+        if chosen := choose(spec, agent=agent, other=compare, examples=examples):
+            batch = batches.load_batch(chosen, other=compare, examples=examples, only=only)
+        else:
+            suite = load_suite(spec, agent=agent, other=compare, examples=examples, only=only)
+            batch = batches.Batch({spec: suite}, suite.notes)
+        for note in batch.notes:
+            err.print(plain(note, "yellow"), soft_wrap=True)
+        for cause in dict.fromkeys(batch.broken.values()):
+            print(cause, file=sys.stderr)
+        if list_only:
+            for file, suite in batch.suites.items():
+                for case in suite.cases:
+                    listed = {"spec": str(file), **vars(case)} if chosen else case
+                    print(to_json(listed, exclude={"line"}).decode())
+            return not batch.broken
+        names = sorted({suite.subjects[0].agent.name for suite in batch.suites.values()})
+        if save_examples and len(names) != 1:
+            raise CommandError("--save-examples takes the specs of one agent; give that agent's name")
+        for path in filter(None, [junit, json]):
+            if path.exists() and (path.suffix in _SOURCES or path.name.endswith(("-meta.xml", "sfdx-project.json"))):
+                raise CommandError(f"a report would overwrite {path}; give it a file of its own")
+            write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
+        saved = read_examples(save_examples) if save_examples and save_examples.exists() else {}
+
+        at_once = jobs or (1 if uses_local_model() else 4)
+        if chosen:
+            await play_each(batch, at_once)
+        else:
+            batch.played.append(one := await play(spec, batch.suites[spec], at_once))
         if junit:
-            write(junit, reports.junit_report(suite.name, ours))
+            write(junit, batches.junit_report(batch) if chosen else reports.junit_report(one.name, one.run))
         if json:
-            write(json, reports.json_report(suite.name, ours, comparison))
+            write(
+                json, batches.json_report(batch) if chosen else reports.json_report(one.name, one.run, one.comparison)
+            )
+        whole = batch.whole
         if save_examples:
-            write(save_examples, as_toml(with_passing(saved, ours)))
-            advice = f"Name {save_examples} as examples_file under [agent.{suite.subjects[0].agent.name}] to use it."
+            write(save_examples, as_toml(with_passing(saved, whole)))
+            advice = f"Name {save_examples} as examples_file under [agent.{names[0]}] to use it."
             err.print(plain(advice), soft_wrap=True)
-        return ours.pass_rate is not None and ours.pass_rate >= min_pass_rate
+        return not batch.broken and whole.pass_rate is not None and whole.pass_rate >= min_pass_rate
 
     try:
         passed = run(passes())

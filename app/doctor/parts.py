@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from contextlib import suppress
 
 from turnstep.agentscript import ScriptError, fragments
 from turnstep.app.check.models import unknown_fallbacks
@@ -10,6 +11,8 @@ from turnstep.app.doctor.embeddings import embedding_parts
 from turnstep.app.doctor.findings import Finding, Part, Trial
 from turnstep.app.doctor.models import model_parts
 from turnstep.app.doctor.services import cache, mcp_server, temporal
+from turnstep.app.project.hosted import config_file, hosted_by_default
+from turnstep.app.project.layout import Project, ProjectError
 from turnstep.schemas.agent import actions_of
 from turnstep.schemas.bindings import McpBinding
 from turnstep.schemas.config import Config
@@ -44,7 +47,7 @@ def usable_settings() -> tuple[Settings, list[str]]:
 
 def parts_of(settings: Settings, faults: list[str]) -> list[Part]:
     try:
-        config = load_config(settings.config)
+        config = load_config(config_file())
         project = _project(config)
     except ConfigError as error:
         config, project = Config(), _unreadable(error)
@@ -84,26 +87,39 @@ async def _unreadable(error: ConfigError) -> Trial:
 async def _project(config: Config) -> Trial:
     if not config.file:
         yield Finding("note", "there is no turnstep.toml here. TURNSTEP_CONFIG names another file.")
+    else:
+        yield Finding("ok", f"{config.file.name} is read")
+    agents, in_project = [], Project.around(config.folder) is not None
+    if not (config.file or in_project):
         return
-    yield Finding("ok", f"{config.file.name} is read")
+    for reference in config.agents:
+        try:
+            agents.append(await asyncio.to_thread(read_agent, reference, config.folder))
+        except (ConfigError, InvalidAgent, ScriptError) as error:
+            yield Finding("wrong", str(error))
+    all_load = len(agents) == len(config.agents)
+    if in_project and all_load:
+        with suppress(ConfigError):  # It is told below.
+            try:
+                hosted = await asyncio.to_thread(hosted_by_default, config)
+                agents, config, notes = hosted.everyone, hosted.config, hosted.notes
+            except ProjectError as error:
+                notes = [str(error)]
+            for note in notes:
+                yield Finding("wrong", note)
     for fault in unknown_fallbacks(config):
         yield Finding("wrong", str(fault))
-    catalog, agents = None, []
+    catalog = None
     try:
         idle = Selector(Settings.model_construct()).select  # A registry needs one, though nothing runs here.
         catalog = (await asyncio.to_thread(Registry, config, fragments, select=idle)).catalog
     except ConfigError as error:
         yield Finding("wrong", str(error))
-    for reference in config.agents:
-        try:
-            agents.append(agent := await asyncio.to_thread(read_agent, reference, config.folder))
-        except (ConfigError, InvalidAgent, ScriptError) as error:
-            yield Finding("wrong", str(error))
-            continue
+    for agent in agents:
         targets = dict.fromkeys(action.target for action in actions_of(agent))
         if unbound := ", ".join(target for target in targets if catalog and not catalog.may_bind(target)):
             yield Finding("wrong", f"the agent {agent.name} has no binding for {unbound}. Add each under [bindings].")
         else:
             yield Finding("ok", f"the agent {agent.name} loads")
-    if agents and len(agents) == len(config.agents):
+    if agents and all_load:
         Agents(agents, config.agent, lambda _: None)  # for the mistakes under [agent]

@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnstep import agentscript
-from turnstep.app import samples
-from turnstep.app.connection import config_for, connected, hosting, report_unbound
+from turnstep.app.connection import connected, hosting, plugin_for, report_unbound
 from turnstep.app.local.stack import has_temporal_address
+from turnstep.app.project.hosted import Hosted, config_file, hosted_by_default, hosted_script
+from turnstep.app.project.layout import Project
+from turnstep.app.project.scripts import Scripts, script_named
 from turnstep.app.running import CommandError
 from turnstep.app.server.agent_api.addresses import base_url
 from turnstep.app.server.agent_api.routes import ratings
@@ -22,13 +24,11 @@ from turnstep.app.server.bodies import Agents
 from turnstep.app.server.gateway import Gateway
 from turnstep.app.server.origins import is_loopback, origin_of
 from turnstep.app.server.visitors.limits import MESSAGES_PER_MINUTE
-from turnstep.schemas.agent import Agent
-from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
 from turnstep.steps.config.file import load_config
 from turnstep.steps.config.settings import read_settings
 from turnstep.steps.telemetry.exporting import start_exporting
-from turnstep.worker import TurnstepPlugin, read_agent
+from turnstep.worker import TurnstepPlugin
 
 
 async def launch(
@@ -54,7 +54,7 @@ async def launch(
     elif simulate:
         raise CommandError("--simulate needs a FILE, since a deployment's workers run their own actions")
     else:
-        names = [agent] if agent else [found.name for found in _configured()[1]]
+        names = [agent] if agent else [found.name for found in _configured().agents]
         plugin, agents, queue = None, _agents(names, agent), read_settings().task_queue
 
     start_exporting()
@@ -76,26 +76,26 @@ async def launch(
 def _hosted(file: Path | None, default: str | None, simulate: bool) -> tuple[TurnstepPlugin, Agents, str]:
     """A worker's plugin, its agents, and a queue that no deployment or other project polls."""
     if file:
-        found = [agentscript.load(file)]
-        config, folder = config_for(file, found[0].name), file.parent
+        file = script_named(file)
+        hosted, folder = hosted_script(file, agentscript.load(file)), file.parent
     else:
-        config, found = _configured()
-        config, folder = config.model_copy(update={"agents": []}), config.folder
-    if not found:
+        hosted = _configured()
+        folder = hosted.config.folder
+    plugin = plugin_for(hosted, simulate=simulate)
+    if not (names := [agent.name for agent in hosted.agents]):
         raise CommandError(
             "there is no agent to serve; give a FILE, run `turnstep init`, or set TEMPORAL_ADDRESS to use a deployment"
         )
-    names = [agent.name for agent in found]
+    if default and default not in names and (project := Project.around(folder)):
+        default = Scripts(project).find(default).name
     if default and default not in names:
         raise CommandError(f'--agent: there is no agent "{default}"{suggestion(default, names)}')
-    plugin = TurnstepPlugin(agents=found, config=config, simulate=samples.simulate if simulate else None)
-    project = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]
-    return plugin, _agents(names, default), f"turnstep-serve-{names[0][:80]}-{project}"
+    place = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]
+    return plugin, _agents(names, default), f"turnstep-serve-{names[0][:80]}-{place}"
 
 
-def _configured() -> tuple[Config, list[Agent]]:
-    config = load_config(read_settings().config)
-    return config, [read_agent(reference, config.folder) for reference in config.agents]
+def _configured() -> Hosted:
+    return hosted_by_default(load_config(config_file()))
 
 
 def _agents(names: list[str], default: str | None) -> Agents:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from turnstep.agentscript import fragments
+from turnstep.app.project.hosted import Hosted
 from turnstep.app.samples import simulate
 from turnstep.app.specs.cases import Stubs
 from turnstep.app.specs.subject import Subject
@@ -38,15 +39,17 @@ class Stubbing:
 class SpecPlugin(TurnstepPlugin):
     """Serves each version of the agent under a name of its own."""
 
-    def __init__(self, subjects: list[Subject], config: Config, *, live: bool) -> None:
+    def __init__(self, subjects: list[Subject], config: Config, *, live: bool, hosted: Hosted) -> None:
         self.names = [subjects[0].agent.name + "_compared" * number for number in range(len(subjects))]
         self.stubbings: dict[str, Stubbing] = {}
         """By conversation id."""
-        self._live = live
+        self._live, self._connected = live, set(hosted.connectors)
         named = dict(zip(self.names, subjects, strict=True))
         settings = {name: _uncached(subject.program.settings) for name, subject in named.items()}
+        settings |= {each.name: _uncached(config.agent.get(each.name, AgentSettings())) for each in hosted.called}
+        agents = [subject.agent.model_copy(update={"name": name}) for name, subject in named.items()]
         super().__init__(
-            agents=[subject.agent.model_copy(update={"name": name}) for name, subject in named.items()],
+            agents=[*agents, *hosted.called],
             config=config.model_copy(update={"agents": [], "agent": settings}),
         )
 
@@ -57,7 +60,7 @@ class SpecPlugin(TurnstepPlugin):
 
     @cached_property
     def _registry(self) -> Registry:
-        return _StubRegistry(self._config, self.stubbings, self._select, live=self._live)
+        return _StubRegistry(self._config, self.stubbings, self._select, self._connected, live=self._live)
 
 
 def _uncached(settings: AgentSettings) -> AgentSettings:
@@ -71,10 +74,12 @@ class _StubRegistry(Registry):
     Unless the run is live, none is prepared or connected, so it needs no secret and can change nothing.
     """
 
-    def __init__(self, config: Config, stubbings: dict[str, Stubbing], select: Select, *, live: bool) -> None:
+    def __init__(
+        self, config: Config, stubbings: dict[str, Stubbing], select: Select, connected: set[str], *, live: bool
+    ) -> None:
         super().__init__(config if live else Config(), fragments, select=select)
         self._described = self.catalog if live else Catalog(config, fragments)
-        self._stubbings, self._live = stubbings, live
+        self._stubbings, self._connected, self._live = stubbings, connected, live
 
     def contract(self, target: str) -> Contract | None:
         """A case judges one turn, so that must wait for a background action, and see its outputs."""
@@ -89,6 +94,8 @@ class _StubRegistry(Registry):
         stub = stubbing.answer(call) if stubbing else None
         if self._live and stub is None:
             return super()._runner(call)
+        if stub is None and call.target in self._connected:  # It really answers, with its own actions simulated.
+            return self._described.entries[call.target].runner
         contract = self.contract(call.target)
         return Simulation(lambda call: _answer(call, stub), contract.parameters if contract else None)
 

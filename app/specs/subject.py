@@ -7,6 +7,9 @@ from pathlib import Path
 from turnstep import agentscript
 from turnstep.agentscript import fragments
 from turnstep.agentscript.loading import parse_file
+from turnstep.app.project.hosted import config_file
+from turnstep.app.project.layout import Project, ProjectError
+from turnstep.app.project.scripts import Scripts
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
 from turnstep.schemas.agent import Action, Agent, Escalate, SetVariables, Variable, actions_of
@@ -14,8 +17,7 @@ from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.value_types import SCALARS
 from turnstep.steps.actions.catalog import Catalog
-from turnstep.steps.config.file import DEFAULT_FILE, load_config
-from turnstep.steps.config.settings import read_settings
+from turnstep.steps.config.file import load_config
 from turnstep.steps.hosting.agents import with_contracts
 from turnstep.worker import read_agent
 from turnstep.workflows.turn.program import CompiledTool, Program
@@ -57,13 +59,12 @@ def versions(agents: list[tuple[str, Agent]], config: Config) -> list[Subject]:
 
 
 def configuration(*folders: Path) -> Config:
-    """The usual configuration, or else the first in one of these folders."""
-    nearby = (path for folder in (Path(), *folders) if (path := folder / DEFAULT_FILE).exists())
-    return load_config(read_settings().config or next(nearby, None))
+    """The usual configuration, or else the first in one of these folders, or else their project's."""
+    return load_config(config_file(*folders))
 
 
 def find_agent(name: Node, config: Config) -> tuple[str, Agent]:
-    """The agent that `subjectName` names, among the configuration's and then the scripts beside the spec."""
+    """The agent that `subjectName` names, among the configuration's, the scripts beside the spec, and the project's."""
     wanted = name.text()
     configured = {_source(each, config): read_agent(each, config.folder) for each in config.agents}
     found = {source: agent for source, agent in configured.items() if wanted in ("", agent.name)}
@@ -72,6 +73,14 @@ def find_agent(name: Node, config: Config) -> tuple[str, Agent]:
         beside = {source: script.agent for source, script in scripts.items() if script.agent}
         found = {source: agent for source, agent in beside.items() if wanted in ("", agent.name)}
         broken = [each for script in scripts.values() if not script.agent for each in script.diagnostics]
+        if not found and (project := Project.around(name.faults.file.parent)):
+            try:
+                source = Scripts(project).find(wanted) if wanted else Scripts(project).only()
+                return str(source.path), source.load()
+            except ProjectError as error:
+                if not broken:
+                    name.fault(str(error))
+                    name.faults.raise_any()
         if broken and not found:  # the agent may well be in one of these
             raise agentscript.ScriptError(broken)
         if not found:

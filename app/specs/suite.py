@@ -7,6 +7,10 @@ from pathlib import Path
 from rich.console import Console
 
 from turnstep.app.connection import Connection, hosting
+from turnstep.app.project.connected import ending
+from turnstep.app.project.hosted import Hosted, connect
+from turnstep.app.project.layout import Project
+from turnstep.app.project.scripts import is_name, script_named
 from turnstep.app.running import CommandError
 from turnstep.app.specs.cases import Case, example_cases
 from turnstep.app.specs.document import read_document
@@ -23,6 +27,10 @@ from turnstep.steps.selection import Selector
 from turnstep.worker import read_agent
 
 
+class NoCaseChosen(CommandError):
+    """`--only` leaves nothing of a spec."""
+
+
 @dataclass(frozen=True)
 class Suite:
     name: str
@@ -31,6 +39,8 @@ class Suite:
     """The agent, and then the version to compare it with, if there is one."""
     config: Config
     notes: list[str]
+    hosted: Hosted
+    """The agents that the subjects call."""
 
 
 def load_suite(
@@ -41,7 +51,8 @@ def load_suite(
         raise CommandError(f"{spec} is a script, not a spec; to run its examples, use --agent {spec} --examples")
     if document := read_document(spec) if spec else None:
         check_heading(document)
-    config = configuration(*(Path(path).parent for path in (agent, spec) if path))
+    agent, other = (each and (str(script_named(Path(each))) if is_name(each) else each) for each in (agent, other))
+    config = configuration(*(folders := [Path(path).parent for path in (agent, spec) if path]))
     if agent and (document or examples):
         agents = [(agent, read_agent(agent, Path()))]
     elif document:
@@ -49,7 +60,10 @@ def load_suite(
     else:
         raise CommandError("give a spec, or --agent with --examples")
     agents += [(other, read_agent(other, Path()))] if other else []
-    subjects = versions(agents, config)
+    hosted = Hosted([each for _, each in agents], config)
+    if project := Project.around(*folders):
+        connect(hosted, project)
+    subjects = versions(agents, config := hosted.config)
 
     name = (document and document["name"].text()) or subjects[0].agent.name
     cases = read_cases(document, Names(subjects)) if document else []
@@ -58,18 +72,18 @@ def load_suite(
     if not (cases := cases + made):
         raise CommandError(" ".join([f"{subjects[0].source} has no examples to run.", *notes]))
     if not (cases := [case for case in cases if only.casefold() in case.name.casefold()]):
-        raise CommandError(f'no case has "{only}" in its name')
-    return Suite(name, cases, subjects, config, notes)
+        raise NoCaseChosen(f'no case has "{only}" in its name')
+    return Suite(name, cases, subjects, config, [*hosted.notes, *notes], hosted)
 
 
 async def play_suite(
     suite: Suite, console: Console, *, repeat: int, jobs: int, live: bool, judged: bool, judge_model: str | None
 ) -> tuple[list[Run], Connection]:
     """Play every case on each version, on a worker and a queue of this run's own."""
-    plugin = SpecPlugin(suite.subjects, suite.config, live=live)
+    plugin = SpecPlugin(suite.subjects, suite.config, live=live, hosted=suite.hosted)
     queue = f"turnstep-test-{uuid.uuid4().hex[:12]}"
     runs = []
-    async with hosting(plugin, queue) as connection:
+    async with hosting(plugin, queue) as connection, ending(suite.hosted.connectors.values()):
         actions = "Actions are live." if live else "Actions are simulated."
         console.print(plain(f"{suite.name} · model {connection.settings.model}. {actions}"), soft_wrap=True)
         selector = Selector(connection.settings.model_copy(update={"cache_url": None}), config=suite.config)

@@ -115,6 +115,8 @@ def lines():
 
 def extends(new, old):
     """Whether `new` is the signature `old` with further optional parameters at its end, or a field that takes more."""
+    if old.startswith("command ") and old.endswith(" (required)"):  # An argument may become optional.
+        return new.startswith(f"{old.removesuffix(' (required)')} = ")
     if (before := FIELD.fullmatch(old)) and (after := FIELD.fullmatch(new)):
         same = before.group("name", "default") == after.group("name", "default")
         more_values = before["type"].startswith("Literal[") and after["type"].startswith(f"{before['type'][:-1]}, ")
