@@ -101,7 +101,7 @@ def bindings(
         elif value:
             bound[name] = value
             check_fit(value, known[name], f"input {quote(name)}", clause.value.at, scope)
-        elif by_model:
+        elif by_model or scope.fills_runs:
             asked.append(name)
         else:
             message = "no model fills `...` under `run`, so the input takes its default or is left out; give a value"
@@ -180,7 +180,7 @@ def _statement(line: s.Line, scope: Scope, place: Place) -> Statement | None:
             if isinstance(line.value, s.Slot):
                 report.warn(line.value.at, "ignored", "no model fills `...` here; use `@utils.setVariables`")
                 return None
-            value = scope.expression(line.value)
+            value = replace(scope, in_set=True).expression(line.value)
             if name in scope.variables:
                 check_fit(value, scope.variables[name].type, f"variable {quote(name)}", line.value.at, scope)
             return Set(at=line.at, variable=name, value=value)
@@ -224,14 +224,17 @@ def _run(line: s.Command, scope: Scope, place: Place) -> Run | None:
                 scope.report.warn(line.at, "ignored", f"{message}; write `set` or `transition to` instead")
                 return None
     action = action_named(line.target, scope)
-    bound, _ = bindings((inner for inner in line.body if isinstance(inner, s.With)), action, scope, by_model=False)
+    bound, asked = bindings((inner for inner in line.body if isinstance(inner, s.With)), action, scope, by_model=False)
+    if scope.fills_runs and action:
+        needed = [each.name for each in scope.actions[action].inputs or [] if each.required and each.default is None]
+        asked += [name for name in needed if name not in bound and name not in asked]
     callbacks = [inner for inner in line.body if not isinstance(inner, s.With)]
     kept = (s.Command, s.Arm, s.Bare) if place == "instructions" else (s.Command, s.Arm)
     warn_dropped((inner for inner in callbacks if isinstance(inner, kept)), "under `run`", scope)
-    inner = replace(scope, ran=action, chained=set(), depth=scope.depth + 1)
+    inner = replace(scope, ran=action, chained=set(), given=None, depth=scope.depth + 1)
     then = statements(callbacks, inner, place)
     scope.chained.update(inner.chained, [action])
-    return Run(at=line.at, action=action, bound=bound, then=then)
+    return Run(at=line.at, action=action, bound=bound, asked=asked, then=then)
 
 
 def _collect(line: s.Command, scope: Scope, place: Place) -> Collect:
@@ -248,7 +251,7 @@ def _variable(node: s.Value, scope: Scope) -> str:
         case ("variables", name):
             check_writable(name, name_position(node), scope)
             return name
-        case ("system_variables" | "outputs" | "knowledge" as namespace, _):
+        case ("system_variables" | "outputs" | "inputs" | "knowledge" as namespace, _):
             scope.report.error(node.at, "read-only", f"`@{namespace}` is read-only; write to `@variables.name`")
         case _ if not isinstance(node, s.Invalid):
             scope.report.error(node.at, "wrong-value", "only a whole variable can be written, as in `@variables.name`")

@@ -23,7 +23,8 @@ _NOT_VALUES = {
     "utils": "it can only be a tool's target",
     **dict.fromkeys(TOPIC_PREFIXES, "it goes after `transition to`, or as a tool's target"),
     **dict.fromkeys(SOURCES, "make it the `source` of a linked variable, and read that"),
-    **dict.fromkeys(("inputs", "response_formats", "response_actions"), "it exists only inside a `connection`"),
+    **dict.fromkeys(("response_formats", "response_actions"), "it exists only inside a `connection`"),
+    "inputs": "it exists only inside a `connection`, and in a tool's own `set`; `set` a variable there, and read that",
 }
 _MISSPELT = {"true": "True", "false": "False", **dict.fromkeys(("none", "null", "nil", "undefined"), "None")}
 # Stands in where there is an error, so that the rest can be checked. No agent is built from it.
@@ -48,6 +49,11 @@ class Scope:
     """The action whose callbacks these are."""
     chained: set[str] = field(default_factory=set)
     """The actions that these callbacks have `run` so far. Their outputs stay readable after their blocks."""
+    given: Collection[str] | None = None
+    """The inputs of the tool whose own statements these are, if it is of a kind that has any."""
+    fills_runs: bool = False
+    """The model fills the open inputs of a `run` here."""
+    in_set: bool = False
     in_template: bool = False
     in_binding: bool = False
     """A binding's rule reads `@inputs`. It serves any agent, so what its names mean is not known yet."""
@@ -153,6 +159,10 @@ class Scope:
             case "outputs":
                 self._check_output(name, at)
                 return e.Reference(namespace="outputs", name=name)
+            case "inputs" if self.in_set and self.given is not None:
+                if name is not None and name not in self.given:
+                    self.report.unknown(at, "input", name, self.given, " of this tool")
+                return e.Reference(namespace="inputs", name=name)
             case "knowledge":
                 if name not in self.knowledge:
                     self.report.unknown(at, "knowledge field", name or "", self.knowledge)

@@ -11,7 +11,8 @@ from turnstep.agentscript.fields import Fields
 from turnstep.agentscript.scope import TOPIC_PREFIXES, Scope, name_position, named
 from turnstep.schemas.agent import Delegate, EndSession, Escalate, Gate, SetVariables, Tool, UseAction
 from turnstep.schemas.expressions import Constant
-from turnstep.schemas.statements import Statement, Transition
+from turnstep.schemas.frozen import Json
+from turnstep.schemas.statements import If, Run, Statement, Transition, walk
 
 _UTILITIES = ("transition", "setVariables", "escalate", "end_session")
 _NOT_IN_TOOL = {
@@ -55,11 +56,12 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
         case ("actions", _) if target:
             action = procedures.action_named(target, scope)
             bound, asked = procedures.bindings(clauses, action, scope, by_model=True)
-            does, then = UseAction(action=action, bound=bound, asked=asked), _callbacks(rest, action, scope)
+            does = UseAction(action=action, bound=bound, asked=asked)
+            then = _callbacks(rest, action, scope.parameters.get((action, "inputs"), ()), scope)
         case (prefix, name) if prefix in TOPIC_PREFIXES and name in scope.connected:
             inner = replace(scope, parameters={(name, "inputs"): scope.connected[name]})
             bound, asked = procedures.bindings(clauses, name, inner, by_model=True)
-            does, then = Delegate(to=name, bound=bound, asked=asked), _callbacks(rest, "", scope)
+            does, then = Delegate(to=name, bound=bound, asked=asked), _callbacks(rest, "", scope.connected[name], scope)
         case (prefix, _) if prefix in TOPIC_PREFIXES and target:
             does = Delegate(to=procedures.destination(target, scope))
             then = _extras(clauses, rest, "a delegation", replace(scope, ran=""))
@@ -80,6 +82,7 @@ def tool(entry: s.Entry, scope: Scope) -> Tool | None:
                 message = "a tool's target is `@actions.name`, `@utils.name` or `@subagent.name`"
                 report.error((target or entry).at, "wrong-value", message)
             return None
+    then = _last_wins(then, [does] if isinstance(does, Transition) else [], report)
     return Tool(at=entry.at, name=entry.key, does=does, description=fields.text("description"), gates=gates, then=then)
 
 
@@ -95,9 +98,36 @@ def _gates(lines: Sequence[s.AvailableWhen], scope: Scope) -> list[Gate]:
     return gates
 
 
-def _callbacks(lines: Sequence[s.Line], action: str, scope: Scope) -> list[Statement]:
+def _callbacks(lines: Sequence[s.Line], action: str, inputs: Collection[str], scope: Scope) -> list[Statement]:
     procedures.warn_dropped(filter(_is_move, lines), "directly under a tool", scope)
-    return _sets_first(lines, replace(scope, ran=action, chained=set()))
+    return _sets_first(lines, replace(scope, ran=action, chained=set(), given=inputs, fills_runs=True))
+
+
+def _last_wins(statements: list[Statement], earlier: list[Transition], report: Report) -> list[Statement]:
+    """Mark each transition that can follow another. A tool with none such is stored as the first release stored it."""
+    marked: list[Statement] = []
+    beside: list[Transition] = []
+    for statement in statements:
+        before = [*earlier, *beside]
+        match statement:
+            case Transition():
+                if beside and beside[-1].at:
+                    message = f"the last transition of a tool wins, so the one on line {beside[-1].at[0]} never happens"
+                    report.warn(statement.at, "unreachable-code", f"{message}; put this one first, or under an `else`")
+                changes: Json = {"replaces": bool(before)}
+            case Run():
+                changes = {"then": _last_wins(statement.then, before, report)}
+            case If():
+                branches = [
+                    branch.model_copy(update={"body": _last_wins(branch.body, before, report)})
+                    for branch in statement.branches
+                ]
+                changes = {"branches": branches, "otherwise": _last_wins(statement.otherwise, before, report)}
+            case _:
+                changes = {}
+        marked.append(statement.model_copy(update=changes) if changes else statement)
+        beside = [*beside, *(each for each in walk([statement]) if each.kind == "transition")][-1:]
+    return marked
 
 
 def _is_move(line: s.Line) -> TypeGuard[s.Command]:
@@ -152,4 +182,4 @@ def _set_variables(body: Sequence[s.Line], scope: Scope) -> tuple[SetVariables, 
                 pass
             case _:
                 rest.append(line)
-    return SetVariables(asked=list(asked)), _sets_first(rest, scope)
+    return SetVariables(asked=list(asked)), _sets_first(rest, replace(scope, given=asked))

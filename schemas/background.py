@@ -5,7 +5,7 @@ from typing import Literal
 from turnstep.schemas.agent import Action
 from turnstep.schemas.calls import Call, Outcome, Plan
 from turnstep.schemas.events import ActionEvent
-from turnstep.schemas.frozen import Json, Record, skip_unknown_keys
+from turnstep.schemas.frozen import Json, Record, added, skip_unknown_keys
 from turnstep.schemas.statements import Statement
 
 WORKFLOW = "TurnstepBackgroundAction"
@@ -35,6 +35,8 @@ class Job(Running):
     then: list[Statement] = []
     depth: int = 1
     """How many background actions have led to it with no message in between, itself included."""
+    chained: dict[str, Json] | None = added(None)
+    """As in `Invocation`."""
 
     _stored_action = skip_unknown_keys("action")
     _stored_event = skip_unknown_keys("event")

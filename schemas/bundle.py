@@ -32,7 +32,7 @@ class Bundle(Versioned):
         # Only what was set is written, since that is how a topic's options are told from their defaults.
         settings = self.settings.model_dump(mode="json", exclude={"topics"})
         topics = {name: topic.model_dump(exclude_unset=True) for name, topic in self.settings.topics.items()}
-        data = self.model_dump(mode="json", exclude_none=True) | {"settings": settings | {"topics": topics}}
+        data: Any = self.model_dump(mode="json", exclude_none=True) | {"settings": settings | {"topics": topics}}
         # A worker of 0.1.0 refuses a key that it does not know in a variable, but skips one here.
         if sources := {each["name"]: each.pop("source") for each in data["agent"]["variables"] if "source" in each}:
             data["sources"] = sources

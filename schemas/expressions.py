@@ -26,6 +26,9 @@ class Reference(Frozen):
     namespace: Literal["variables", "outputs", "system_variables", "inputs"]
     name: str | None = None
 
+    def _format_of_values(self) -> int:
+        return 2 if self.namespace == "inputs" else 1
+
 
 class Lookup(Frozen):
     """`container.key` or `container[key]`."""

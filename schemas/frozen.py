@@ -30,6 +30,10 @@ class Frozen(BaseModel):
     # Validators are built on first use, which keeps the command line quick to start.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    def _format_of_values(self) -> int:
+        """The format that it needs where a released field holds a value that the release would refuse."""
+        return 1
+
 
 class Record(Frozen):
     """Data that turnstep writes. During a rollout a newer worker may add a key, so unknown ones are skipped."""
@@ -94,7 +98,7 @@ def _format_of(value: object) -> int:
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return max((_format_of(item) for item in items if isinstance(item, BaseModel)), default=1)
-    needed = [1]
+    needed = [value._format_of_values() if isinstance(value, Frozen) else 1]
     for name, field in type(value).model_fields.items() if isinstance(value, BaseModel) else ():
         if (held := getattr(value, name)) != field.default:
             needed += [_format_of(held), *(mark.number for mark in field.metadata if isinstance(mark, _Format))]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from turnstep.schemas.expressions import Expression, Template
-from turnstep.schemas.frozen import Frozen
+from turnstep.schemas.frozen import Frozen, added
 
 
 class Placed(Frozen):
@@ -37,6 +37,8 @@ class Run(Placed):
     action: str
     bound: dict[str, Expression] = {}
     then: list[Statement] = []
+    asked: list[str] = added([], format=2)
+    """Among the callbacks of a tool that calls an action: inputs that the model fills along with the tool's own."""
 
 
 class Branch(Frozen):
@@ -57,6 +59,8 @@ class Transition(Placed):
 
     kind: Literal["transition"] = "transition"
     to: str
+    replaces: bool = added(False, format=2)
+    """Among a tool's callbacks, it wins over a transition that was reached before it. Otherwise that one stands."""
 
 
 class Collect(Placed):

@@ -48,7 +48,9 @@ def calls_in(turn: TurnResult, subject: Subject) -> list[Called]:
 def _waiting(turn: TurnResult, subject: Subject) -> Iterator[Called]:
     if ask := turn.confirmation:
         action = _behind(ask.name, turn.topic or "", subject)
-        yield Called(ask.name, action.name if action else ask.name, ask.parameters)
+        # A question shows none of the values that the model gave for the runs chained to its tool.
+        picked = {entry.pick: entry.parameters for entry in turn.trace if entry.kind == "selected"}
+        yield Called(ask.name, action.name if action else ask.name, picked.get(ask.name, {}) | ask.parameters)
 
 
 def _behind(tool: str, topic: str, subject: Subject) -> Action | None:

@@ -151,6 +151,9 @@ class Names:
 
 
 def _parameters(tool: CompiledTool, program: Program) -> Iterator[tuple[str, str]]:
+    for name in tool.chain.added:
+        declared = str((tool.definition.parameters or {})["properties"][name].get("type"))
+        yield name, declared if declared in SCALARS else ANY
     if isinstance(tool.does, SetVariables):
         yield from ((name, program.variables[name].type) for name in tool.does.asked)
     elif tool.action:

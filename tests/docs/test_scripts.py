@@ -7,16 +7,23 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from turnstep.agentscript import parse
 from turnstep.app.commands.check import check
+from turnstep.schemas.bundle import Bundle
+from turnstep.workflows.turn.program import Program
+
+
+def blocks(page, language):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def block(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-    [found] = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+    [found] = blocks(page, language)
     return found
 
 
-SCRIPT = block("agent-script.md", "agentscript")
+SCRIPT, CHAINED = blocks("agent-script.md", "agentscript")
 BINDINGS = block("agent-script.md", "toml")
 
 
@@ -37,3 +44,9 @@ def test_the_pages_show_what_is_really_printed(script, config, flags, printed, t
     cli = typer.Typer()
     cli.command()(check)
     assert CliRunner().invoke(cli, ["garage.agent", *flags]).stdout.startswith(printed)
+
+
+def test_the_model_fills_what_the_page_says_of_a_chained_run():
+    script = parse(CHAINED)
+    [order] = Program(Bundle(agent=script.agent)).topics["shop"].tools
+    assert (script.diagnostics, list(order.definition.parameters["properties"])) == ([], ["item", "email"])

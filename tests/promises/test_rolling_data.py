@@ -10,10 +10,13 @@ from temporalio.client import Client
 
 from tests.promises.test_stored import replay
 from tests.schemas.test_frozen import later_bundle
+from tests.scripting import loaded
 from tests.steps.cache.test_shared import PATIENT
 from tests.steps.stepping import APIS, TRACKED, acted, agent, request, stepping, user
 from tests.worker_process import worker_process, write_shop
+from tests.workflows.turn.test_callbacks import GRADED, script
 from turnstep.schemas import ActionEvent
+from turnstep.schemas.bundle import Bundle
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
@@ -58,9 +61,17 @@ async def test_a_given_call_from_another_module_meets_a_requirement_only_where_i
     await replay(await client.get_workflow_handle(queue).fetch_history())
 
 
-@pytest.mark.parametrize(("fields", "status"), [({"hint": "x"}, 0), ({"approver": "staff"}, 1)])
-def test_the_first_release_refuses_an_agent_with_a_rule_that_it_does_not_know(released, fields, status, tmp_path):
+@pytest.mark.parametrize(
+    ("packed", "status"),
+    [
+        (lambda: later_bundle(hint="x"), 0),
+        (lambda: later_bundle(approver="staff"), 1),
+        (lambda: Bundle(agent=loaded(script(*GRADED[:2]))).pack(), 0),
+        (lambda: Bundle(agent=loaded(script(*GRADED))).pack(), 1),
+    ],
+)
+def test_the_first_release_refuses_an_agent_with_a_rule_that_it_does_not_know(released, packed, status, tmp_path):
     program = "import sys; from turnstep.schemas.bundle import Bundle; Bundle.unpack(sys.argv[1])"
-    command = [released, "-c", program, later_bundle(**fields)]
+    command = [released, "-c", program, packed()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, "format" in done.stderr) == (status, bool(status))

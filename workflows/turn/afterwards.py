@@ -30,8 +30,9 @@ async def take_own_turn(turn: Turn, job: Job, outcome: Outcome) -> None:
     memory, topic = turn.memory, turn.program.topics[job.event.module_id]
     with turn.answering():
         turn.counts[DEPTH] = job.depth
-        conclude(turn, _resumed(turn, job, outcome), outcome, _seconds(turn, job))
-        callbacks = Procedure(turn, topic, outcome.result, in_tool=job.by == "model")
+        conclude(turn, call := _resumed(turn, job, outcome), outcome, _seconds(turn, job))
+        callbacks = Procedure(turn, topic, in_tool=job.by == "model" or job.chained is not None)
+        callbacks.follow(call, outcome)
         moved = None if outcome.failure else await callbacks.run(job.then)
         if memory.status == "escalated":  # A person has the conversation, and reads of it in the trace.
             return
@@ -53,6 +54,7 @@ async def _tell(turn: Turn, topic: CompiledTopic, name: str) -> None:
 
 def _resumed(turn: Turn, job: Job, outcome: Outcome) -> Invocation:
     call = Invocation(job.action, job.by, job.event, variables.scope(turn.memory), {}, key=job.key, ran=True)
+    call.chained = job.chained
     call.contract, call.inputs, call.background = turn.program.contract(job.action), job.inputs, "ended"
     call.suspects = {name: job.inputs[name] for name in job.suspects}
     call.plan, call.attempts = outcome.plan, outcome.attempts

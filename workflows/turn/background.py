@@ -62,4 +62,5 @@ def _job(turn: Turn, call: Invocation, job_id: str) -> Job:
         suspects=list(call.suspects),
         then=call.then or [],
         depth=turn.counts[DEPTH] + 1,
+        chained=call.chained,
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +16,7 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.statements import Statement
 from turnstep.schemas.trace import Ran
 from turnstep.workflows.turn.expressions import Scope
-from turnstep.workflows.turn.program import declared_schema
+from turnstep.workflows.turn.parameters import declared_schema
 
 
 class Condition(NamedTuple):
@@ -42,6 +42,10 @@ class Invocation:
     """No other call runs beside it, so it can wait for a yes."""
     then: list[Statement] | None = None
     """Its callbacks, if its caller can leave them for later. If not, even a `background` binding is waited for."""
+    chained: dict[str, Json] | None = None
+    """For a call that is part of a tool: by action, what the model gave for the runs among that tool's callbacks."""
+    for_runs: Collection[str] = ()
+    """The event's parameters that are for those runs alone."""
 
     contract: Contract = field(init=False)
     """What the conversation recorded of the binding, which may have changed since."""
@@ -75,6 +79,11 @@ class Invocation:
     @property
     def name(self) -> str:
         return self.event.action_id
+
+    @property
+    def picked(self) -> Json:
+        """The inputs that the model gave for this action."""
+        return {name: value for name, value in self.event.parameters.items() if name not in self.for_runs}
 
     @property
     def is_judge(self) -> bool:

@@ -134,7 +134,7 @@ def _refusal(kind: Literal["escalate", "retry_later"], message: str) -> Outcome:
 
 def _resolved(turn: Turn, call: Invocation) -> Json:
     """A bound value wins over the model's, and the model's over a default."""
-    picked = call.event.parameters
+    picked = call.picked
     values = picked | {name: evaluate(expression, call.scope) for name, expression in call.bound.items()}
     for item in call.action.inputs or []:
         if values.get(item.name) is None and item.default is not None:
@@ -197,7 +197,8 @@ def _record(turn: Turn, call: Invocation, outcome: Outcome, seconds: float = 0) 
         turn.memory.ledger = turn.memory.ledger.after(call.contract.name, failure)
         consent.note_write(turn, call, outcome)
     if call.by == "model" and call.was_sent and call.background != "ended":
-        turn.effects.emit(ToolUse(name=call.name, topic=call.event.module_id, parameters=call.settled))
+        for_runs = {name: value for name, value in call.event.parameters.items() if name in call.for_runs}
+        turn.effects.emit(ToolUse(name=call.name, topic=call.event.module_id, parameters=for_runs | call.settled))
     turn.effects.emit(call.trace(outcome, seconds))
     provenance.learn(turn, call, outcome)
     if call.by == "model" or call.refused or (call.background and not call.is_judge):

@@ -2,18 +2,19 @@
 
 Reads run side by side, and their callbacks then run in the model's order. The outcome must be one that the calls could
 have had one after another, so a read waits for those before it if it may need a yes, if their callbacks could change
-its gates or its inputs, or if those do more than set variables. A write is never run on the strength of an answer that
-had not seen the results before it.
+its gates or its inputs, or if those run an action. A write is never run on the strength of an answer that had not seen
+the results before it.
+
+The reads are one batch: a transition among their callbacks waits for all of them, and the last one wins.
 """
 
 import asyncio
 
-from turnstep.schemas.agent import UseAction
 from turnstep.schemas.calls import Outcome
 from turnstep.schemas.events import ActionEvent, Failure
 from turnstep.schemas.expressions import references
 from turnstep.schemas.selection import Selection
-from turnstep.schemas.statements import If, Set, walk
+from turnstep.schemas.statements import If, Set, Transition, walk
 from turnstep.schemas.trace import Ran
 from turnstep.workflows.turn import variables
 from turnstep.workflows.turn.invocation import Invocation
@@ -22,27 +23,25 @@ from turnstep.workflows.turn.program import CompiledTool, CompiledTopic
 from turnstep.workflows.turn.selection import Picked, closed_gate, is_read
 from turnstep.workflows.turn.state import Turn
 from turnstep.workflows.turn.statements import Procedure, located
-from turnstep.workflows.turn.tools import Visit, gates_of, use_tool
+from turnstep.workflows.turn.tools import Visit, call_of, gates_of, use_tool
 
 
 async def use_tools(turn: Turn, topic: CompiledTopic, picks: list[Picked], visit: Visit) -> str | None:
-    """Return where to go next, if anywhere. The calls that are left then belong to a topic that has been left."""
+    """Return where to go next, if anywhere."""
+    moved = None
     while picks:
         count = _side_by_side(turn, picks)
         using = use_tool(turn, topic, *picks[0], visit) if count == 1 else _read(turn, topic, picks[:count])
-        moved, rest, picks = await using, picks[count:], []
+        moved = await using or moved
+        # Any other call is a batch of its own, so the reads after it belong to a topic that has been left.
+        left = f"the turn moved to {moved}" if moved and not is_read(turn, picks[0].tool) else None
+        rest, picks = picks[count:], []
         for pick in rest:
-            if (
-                reason := f"the turn moved to {moved}"
-                if moved
-                else closed_gate(pick.tool, variables.scope(turn.memory))
-            ):
+            if reason := left or closed_gate(pick.tool, variables.scope(turn.memory)):
                 _leave_out(turn, pick, reason)
             else:
                 picks.append(pick)
-        if moved:
-            return moved
-    return None
+    return moved
 
 
 def _leave_out(turn: Turn, pick: Picked, reason: str) -> None:
@@ -63,7 +62,7 @@ def _side_by_side(turn: Turn, picks: list[Picked]) -> int:
         reads_variables = any(references([tool.gates, tool.does, tool.action.inputs]))
         if may_ask or (has_callbacks and reads_variables):
             return max(count, 1)
-        if not all(isinstance(statement, Set | If) for statement in walk(tool.then)):
+        if not all(isinstance(statement, Set | If | Transition) for statement in walk(tool.then)):
             return count + 1
         has_callbacks |= bool(tool.then)
     return len(picks)
@@ -73,22 +72,25 @@ async def _read(turn: Turn, topic: CompiledTopic, picks: list[Picked]) -> str | 
     history, scope = turn.memory.history, variables.scope(turn.memory)
     start, order = len(history), [(tool.name, selection.parameters) for tool, selection in picks]
 
-    async def read(tool: CompiledTool, selection: Selection) -> Outcome:
-        assert tool.action and isinstance(tool.does, UseAction)
+    async def read(tool: CompiledTool, selection: Selection) -> tuple[Invocation, Outcome]:
         event = ActionEvent(
             module_id=topic.name, action_id=tool.name, parameters=selection.parameters, opaque=selection.opaque
         )
+        call = call_of(tool, event, scope)
+        call.alone = False
         with located(tool, f'tool "{tool.name}"'):
-            return await invoke(turn, Invocation(tool.action, "model", event, scope, tool.does.bound, alone=False))
+            return call, await invoke(turn, call)
 
     ended = await asyncio.gather(*(read(*each) for each in picks), return_exceptions=True)
     events = [event for event in history[start:] if isinstance(event, ActionEvent)]
     history[start:] = sorted(events, key=lambda event: order.index((event.action_id, event.parameters)))
-    for (tool, _), outcome in zip(picks, ended, strict=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        callbacks = Procedure(turn, topic, outcome.result, in_tool=True)
+    moved = None
+    for (tool, _), end in zip(picks, ended, strict=True):
+        if isinstance(end, BaseException):
+            raise end
+        (call, outcome), callbacks = end, Procedure(turn, topic, in_tool=True)
+        callbacks.follow(call, outcome)
         with located(tool, f'tool "{tool.name}"'), callbacks.behind(gates_of(tool)):
-            if not outcome.failure and (moved := await callbacks.run(tool.then)):
-                return moved
-    return None
+            if not outcome.failure:
+                moved = await callbacks.run(tool.then) or moved
+    return moved

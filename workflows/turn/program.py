@@ -1,7 +1,7 @@
 """An agent made ready to run: every default applied and every tool described, once for all its conversations."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import groupby
 
@@ -11,12 +11,10 @@ from turnstep.schemas.agent import (
     Delegate,
     EndSession,
     Escalate,
-    Input,
     SetVariables,
     Tool,
     Topic,
     UseAction,
-    Variable,
     tools_of,
 )
 from turnstep.schemas.bundle import Bundle
@@ -26,7 +24,7 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import readable
 from turnstep.schemas.selection import CustomAction, ModelOptions
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement, Transition, walk
-from turnstep.schemas.value_types import TIME, schema_of
+from turnstep.workflows.turn.parameters import Chain, model_schema, variables_schema, with_chained
 
 ROUTER_INSTRUCTIONS = "Pick the topic that fits the user's latest message, given the conversation so far."
 _OPTIONS = set(ModelOptions.model_fields)
@@ -38,6 +36,7 @@ class CompiledTool(Tool):
     """What the model is shown of it."""
     action: Action | None
     """What it calls, if it calls anything."""
+    chain: Chain
 
 
 class CompiledTopic(Placed):
@@ -150,22 +149,25 @@ class Program:
                 examples = [*(place.examples if place else []), *(configured.examples if configured else [])]
                 shown |= {"description": description or readable(name), "examples": examples}
             case SetVariables(asked=names):
-                shown["parameters"] = _object({name: _property(self.variables[name], None) for name in names}, [])
+                shown["parameters"] = variables_schema([self.variables[name] for name in names])
             case Escalate():
                 shown["description"] = "Escalate to human agent"
             case EndSession():
                 shown["description"] = "End the session"
+        chain = Chain()
+        if action:
+            shown["parameters"], chain = with_chained(shown["parameters"], tool.then, actions, self.contract)
         shown["description"] = tool.description or shown["description"]
         shown["examples"] = tool.examples or shown["examples"]
         definition = CustomAction(module_id=topic.name, action_id=tool.name, **shown)
-        return CompiledTool.model_construct(**dict(tool), definition=definition, action=action)
+        return CompiledTool.model_construct(**dict(tool), definition=definition, action=action, chain=chain)
 
     def _show_action(self, action: Action, use: UseAction | Delegate) -> Json:
         contract = self.contract(action)
         return {
             "description": action.description or contract.description or readable(action.name),
             "smart_chain_binding_name": contract.name,
-            "parameters": _model_schema(action, contract.parameters or {}, use.bound, use.asked),
+            "parameters": model_schema(action, contract.parameters or {}, use.bound, use.asked),
             "examples": contract.examples,
             "requires": contract.requires,
         }
@@ -185,49 +187,6 @@ def compile_ahead(packed: str) -> None:
 @lru_cache(maxsize=64)
 def _unpacked(packed: str) -> Program:
     return Program(*Bundle.outline(packed))
-
-
-def declared_schema(action: Action) -> Json | None:
-    """All of an action's inputs as the script types them, to check a call whoever supplied its values."""
-    if action.inputs is None:
-        return None
-    properties = {item.name: schema_of(item.type) for item in action.inputs}
-    return _object(properties, [item.name for item in action.inputs if item.required])
-
-
-def _model_schema(action: Action, theirs: Json, bound: Collection[str], asked: Collection[str]) -> Json:
-    """The inputs that are left to the model, under the script's types and the binding's own constraints."""
-    known, needed = theirs.get("properties", {}), theirs.get("required", [])
-    if action.inputs is None:
-        properties = {name: schema for name, schema in known.items() if name not in bound}
-        return theirs | _object(properties, [name for name in needed if name not in bound])
-    inputs = [item for item in action.inputs if item.name not in bound and _is_left_to_model(item, asked)]
-    schema = _object(
-        {item.name: _property(item, known.get(item.name)) for item in inputs},
-        [item.name for item in inputs if item.default is None and (item.required or item.name in needed)],
-    )
-    return schema | {key: theirs[key] for key in ("$defs", "definitions") if key in theirs}
-
-
-def _is_left_to_model(item: Input, asked: Collection[str]) -> bool:
-    return item.name in asked or (item.default is None and item.required is not False)
-
-
-def _property(item: Input | Variable, theirs: object) -> Json:
-    ours = schema_of(item.type)
-    schema = ours | (theirs if isinstance(theirs, dict) else {})
-    if ours.get("type") == "integer":  # narrower than a binding's "number"
-        schema["type"] = "integer"
-    if item.default is not None:  # the script's default wins, and is applied when the call is made
-        schema.pop("default", None)
-    description = item.description or schema.get("description") or readable(item.name)
-    if isinstance(item, Variable) and item.type in ("time", "list[time]"):  # JSON Schema's own format needs a zone.
-        schema.get("items", schema)["pattern"], description = f"^{TIME}$", f"{description} (written like 14:30)"
-    return schema | {"description": description}
-
-
-def _object(properties: Json, required: list[str]) -> Json:
-    return {"type": "object", "properties": properties, "required": required}
 
 
 def _collect_tools(topic: Topic) -> list[Tool]:

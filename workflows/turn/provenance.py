@@ -78,7 +78,7 @@ async def suspect(turn: Turn, call: Invocation) -> None:
         _assume_the_worst(turn.program, memory)
     if call.is_judge or not _is_exposed(memory):
         return
-    picked, properties = call.event.parameters, call.schema.get("properties", {})
+    picked, properties = call.picked, call.schema.get("properties", {})
     usual = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
     defaults = {item.name: item.default for item in call.action.inputs or []}
 
@@ -103,6 +103,13 @@ def learn(turn: Turn, call: Invocation, outcome: Outcome) -> None:
     vouches = not (untrusted or call.is_judge or (_is_exposed(memory) and is_models_word(outcome)))
     _take(memory, outcome.result if vouches else None, call.suspects, wrote=not call.contract.read_only)
     _change(memory, exposed=_is_exposed(memory) or untrusted)
+
+
+def doubted(memory: Memory, call: Invocation) -> set[str]:
+    """The inputs of a call that has just ended from which no trusted variable can be set."""
+    sources = {item.name: item.default for item in call.action.inputs or []} | call.bound
+    by_model = [name for name, value in call.picked.items() if value is not None and name not in call.bound]
+    return {*call.suspects, *by_model, *(name for name, source in sources.items() if not _is_trusted(memory, source))}
 
 
 def is_models_word(outcome: Outcome) -> bool:

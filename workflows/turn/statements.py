@@ -1,12 +1,14 @@
 """Running statements."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, assert_never
 
+from turnstep.schemas.calls import Outcome
 from turnstep.schemas.events import ActionEvent
-from turnstep.schemas.expressions import Expression
+from turnstep.schemas.expressions import Expression, references
+from turnstep.schemas.frozen import Json
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Run, Set, Statement, Transition, walk
 from turnstep.schemas.trace import Changed
 from turnstep.workflows.turn import provenance, variables
@@ -36,6 +38,12 @@ class Procedure:
     outputs: Any = None
     in_tool: bool = False
     """In a tool's callbacks, a transition is noted and the statements go on."""
+    inputs: Json = field(default_factory=dict)
+    """What the tool's call was given, which a `set` can read."""
+    doubted: Collection[str] = ()
+    """Those inputs that count as the model's own word."""
+    chained: dict[str, Json] = field(default_factory=dict)
+    """By action, what the model gave for the runs here."""
     lines: list[str] = field(default_factory=list)
     missing: Collect | None = None
     """The first `collect` that is still unanswered, and where its question belongs in the prompt."""
@@ -45,6 +53,11 @@ class Procedure:
     @property
     def scope(self) -> Scope:
         return variables.scope(self.turn.memory, self.outputs)
+
+    def follow(self, call: Invocation, outcome: Outcome) -> None:
+        """Make these the callbacks of a call that has just ended."""
+        self.outputs, self.inputs, self.chained = outcome.result, call.inputs, call.chained or {}
+        self.doubted = provenance.doubted(self.turn.memory, call)
 
     async def run(self, statements: list[Statement]) -> str | None:
         """Return where a transition leads, if one was reached."""
@@ -70,7 +83,9 @@ class Procedure:
         if reason and self.turn.effects.revised():
             raise variables.InvalidVariables(reason)
         before = self.turn.memory.variables.get(variable)
-        provenance.assign(self.turn.memory, variable, value, source)
+        read = [each.name for each in references(source) if each.namespace == "inputs"] if self.doubted else []
+        is_doubted = any(name is None or name in self.doubted for name in read)
+        provenance.assign(self.turn.memory, variable, value, None if is_doubted else source)
         variables.write(self.turn.program, self.turn.memory, {variable: value})
         if value != before:
             self.turn.effects.emit(Changed(variable=variable, before=before, after=value))
@@ -93,13 +108,14 @@ class Procedure:
             case Instruct():
                 self.lines.append(render(statement.text, self.scope))
             case Set():
-                self.assign(statement.variable, evaluate(statement.value, self.scope), statement.value)
+                value = evaluate(statement.value, {**self.scope, "inputs": self.inputs})
+                self.assign(statement.variable, value, statement.value)
             case If():
                 await self._run_branch(statement)
             case Run():
                 await self._run_action(statement)
             case Transition():
-                self.moved = self.moved or statement.to
+                self.moved = statement.to if statement.replaces else self.moved or statement.to
             case Collect():
                 if self.missing is None and self._is_missing(statement):
                     self.missing, self.missing_at = statement, len(self.lines)
@@ -126,8 +142,10 @@ class Procedure:
     async def _run_action(self, statement: Run) -> None:
         if (action := self.topic.actions.get(statement.action)) is None:
             raise TurnFailed(f'a connected agent has no action "{statement.action}" to run')
-        event = ActionEvent(module_id=self.topic.name, action_id=action.name)
-        call = Invocation(action, "script", event, self.scope, statement.bound, then=statement.then)
+        picked = {name: value for name, value in self.chained.get(action.name, {}).items() if name in statement.asked}
+        event = ActionEvent(module_id=self.topic.name, action_id=action.name, parameters=picked)
+        chained = self.chained if self.in_tool else None
+        call = Invocation(action, "script", event, self.scope, statement.bound, then=statement.then, chained=chained)
         outcome = await invoke(self.turn, call)
         if call.refused or call.background:
             return

@@ -18,7 +18,7 @@ from turnstep.schemas.events import ActionEvent, AgentMessage
 from turnstep.schemas.selection import Selection
 from turnstep.schemas.statements import Transition
 from turnstep.workflows.turn.effects import TurnFailed
-from turnstep.workflows.turn.expressions import show
+from turnstep.workflows.turn.expressions import Scope, show
 from turnstep.workflows.turn.invocation import Condition, Invocation
 from turnstep.workflows.turn.invoke import invoke
 from turnstep.workflows.turn.program import CompiledTool, CompiledTopic
@@ -44,10 +44,9 @@ async def use_tool(
         if (action := tool.action) and isinstance(tool.does, UseAction | Delegate):
             connected = isinstance(action, ConnectedAgent)
             then = [*tool.then, *(action.after_response if isinstance(action, ConnectedAgent) else [])]
-            call = Invocation(
-                action, "model", event, callbacks.scope, tool.does.bound, then=None if connected else then
-            )
-            callbacks.outputs = (outcome := await invoke(turn, call)).result
+            call = call_of(tool, event, callbacks.scope)
+            call.then = None if connected else then
+            callbacks.follow(call, outcome := await invoke(turn, call))
             return None if outcome.failure or call.background else await callbacks.run(then)
 
         turn.effects.emit(ToolUse(name=tool.name, topic=topic.name, parameters=picked))
@@ -58,6 +57,7 @@ async def use_tool(
                     tell(f"Moved to {destination}. The user's message is still to be answered.")
                 callbacks.moved = destination
             case SetVariables():
+                callbacks.inputs = callbacks.doubted = picked
                 for name, value in picked.items():
                     callbacks.assign(name, value)
                 tell("Stored.")
@@ -76,6 +76,12 @@ async def use_tool(
             case _:
                 assert_never(tool.does)
         return await callbacks.run(tool.then)
+
+
+def call_of(tool: CompiledTool, event: ActionEvent, scope: Scope) -> Invocation:
+    assert tool.action and isinstance(tool.does, UseAction | Delegate)
+    chained = tool.chain.split(event.parameters)
+    return Invocation(tool.action, "model", event, scope, tool.does.bound, chained=chained, for_runs=tool.chain.added)
 
 
 def gates_of(tool: CompiledTool) -> list[Condition]:

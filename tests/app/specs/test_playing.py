@@ -141,3 +141,14 @@ async def test_a_judge_that_gives_no_verdict_is_an_error(write_spec, model):
     model.script(*CHAT, *[say("Looks good to me.")] * 3)
     run = await play(write_spec("- {utterance: Hi, expectedOutcome: A greeting.}\n"))
     assert [(check.verdict, check.model_judged) for check in run.trials[0].checks] == [("error", True)]
+
+
+@pytest.mark.parametrize("confirm", [False, True])
+async def test_a_tools_parameters_include_those_of_its_chained_runs(write_spec, model, confirm, tmp_path):
+    script = tmp_path / "bank.agent"
+    chained = "        run @actions.pay\n          with amount = ...\n      pay: @actions.pay\n"
+    text = script.read_text().replace("      pay: @actions.pay\n", chained)
+    script.write_text(text.replace('read_balance"\n', f'read_balance"\n      require_user_confirmation: {confirm}\n'))
+    model.script(call("to_money"), call("show_balance", account="12", amount=5))
+    run = await play(write_spec("- {utterance: Pay 5, expectedParameters: {show_balance: {amount: 5.0}}}"))
+    assert [check.verdict for check in run.trials[0].checks] == ["passed"]

@@ -45,11 +45,21 @@ start_agent desk:
           with code = "paid"
       lock: @actions.look
         transition to @subagent.other
+      flag: @actions.look
+        set @variables.last = @inputs.code
+        transition to @subagent.third
+      close: @actions.pay
+        transition to @subagent.other
+      forward: @actions.look
+        run @actions.pay
+          with code = ...
       peek: @actions.peek
       pay: @actions.pay
       leave: @utils.transition to @subagent.other
 subagent other:
   description: "Elsewhere"
+subagent third:
+  description: "Further off"
 """)
 
 
@@ -116,10 +126,26 @@ async def test_many_calls_at_once_cannot_get_round_a_gate_that_counts_them(host,
     assert failures(turn) == ["Not run: available when @variables.tries < 2"] * 3
 
 
-async def test_a_read_waits_for_a_write_or_a_move_in_the_callbacks_before_it(host, shop):
-    host.model.script(together(*(call(name, code=name) for name in ("settle", "lock", "look"))))
+@pytest.mark.parametrize(
+    ("tools", "calls", "topic", "last"),
+    [
+        ("lock settle look", "lock look paid settle", "other", "look"),
+        ("lock flag", "flag lock", "third", "flag"),
+        ("flag settle lock", "flag lock paid settle", "other", "flag"),
+        ("close look", "close", "other", ""),
+    ],
+)
+async def test_a_move_waits_for_a_batch_of_reads_and_the_last_wins(host, shop, tools, calls, topic, last):
+    host.model.script(together(*(call(name, code=name) for name in tools.split())))
     turn = await host.conversation().send("hi")
-    assert (shop.calls, failures(turn)) == (["settle", "paid", "lock"], ["Not run: the turn moved to other"])
+    assert (sorted(shop.calls), turn.topic, turn.variables["last"]) == (calls.split(), topic, last)
+    assert failures(turn) == ["Not run: the turn moved to other"] * (calls == "close")
+
+
+async def test_a_read_waits_for_a_run_in_the_callbacks_before_it_which_takes_its_own_values(host, shop):
+    host.model.script(together(call("look", code="a"), call("forward", code="b"), call("look", code="c")))
+    await host.conversation().send("hi")
+    assert (sorted(shop.calls[:2]), shop.calls[2:]) == (["a", "b"], ["b", "c"])
 
 
 async def test_reads_that_need_a_yes_are_asked_about_one_at_a_time(host, shop):
