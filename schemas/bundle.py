@@ -30,7 +30,8 @@ class Bundle(Versioned):
     def pack(self) -> str:
         """Compressed text. A bundle crosses every continue-as-new, and a large script's tree outgrows a payload."""
         # Only what was set is written, since that is how a topic's options are told from their defaults.
-        settings = self.settings.model_dump(mode="json", exclude={"topics"})
+        unset = {"max_history_events"} - self.settings.model_fields_set
+        settings = self.settings.model_dump(mode="json", exclude={"topics", *unset})
         topics = {name: topic.model_dump(exclude_unset=True) for name, topic in self.settings.topics.items()}
         data: Any = self.model_dump(mode="json", exclude_none=True) | {"settings": settings | {"topics": topics}}
         # A worker of 0.1.0 refuses a key that it does not know in a variable, but skips one here.

@@ -56,6 +56,8 @@ class Memory(BaseModel):
     tokens: int = added(0, format=2)
     """Those spent while the agent had `max_conversation_tokens`."""
     background: list[Job] = added([], format=2)
+    forgotten: int = added(0)
+    """How many events have left `history`."""
 
 
 class Continuation(Versioned):

@@ -11,6 +11,8 @@ from turnstep.schemas.frozen import size_of
 SHORTENED_BYTES = 1000
 # Of an event's JSON. English takes a little more, and Chinese a little less.
 BYTES_PER_TOKEN = 4
+# In events. Each divides the one before, so a window whose length varies still keeps to the same starts.
+STEPS = (24, 12, 6, 3, 1)
 NOTES = "(Notes on the earlier part of this conversation:)\n"
 
 
@@ -34,6 +36,21 @@ def window(
         max_events = max(max_events, len(history) - _turn_start(history))
     kept = _within_bytes(_within_tokens(_newest(history, max_events), max_tokens), max_bytes)
     return _halved(kept) if halve else kept
+
+
+def in_steps(kept: list[Event], before: int, *, summarized: int | None = None) -> list[Event]:
+    """A window less some of its oldest events, so that it begins with the same one for many turns.
+
+    Providers charge less for a request that begins as an earlier one did. At most half goes, and none of this turn.
+
+    Args:
+        before: How many of the conversation's events came before the window.
+        summarized: How many of them a summary holds. It is shown first, so the window moves when it does.
+    """
+    half = len(kept) // 2
+    step = next(step for step in STEPS if step <= max(half, 1))
+    spare = -before % step if summarized is None else max(summarized - before, 0)
+    return kept[min(spare, half, _turn_start(kept)) :]
 
 
 def tokens_in(value: object) -> int:

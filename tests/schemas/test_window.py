@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from turnstep.schemas import ActionEvent, AgentMessage, UserMessage
 from turnstep.schemas.frozen import size_of
-from turnstep.schemas.window import window
+from turnstep.schemas.window import in_steps, window
 
 
 def action(size):
@@ -58,3 +58,11 @@ def test_the_running_turn_can_be_kept_whole():
     history = [AgentMessage(text="old"), UserMessage(text="now"), action(1), action(2), action(3)]
     assert window(history, 2) == [history[1], history[4]]
     assert window(history, 2, whole_turn=True) == history[1:]
+
+
+@given(histories, st.integers(0, 99), st.none() | st.integers(0, 99))
+def test_a_step_takes_half_of_a_window_at_most_and_nothing_of_the_running_turn(history, before, summarized):
+    kept = in_steps(history, before, summarized=summarized)
+    assert kept == history[len(history) - len(kept) :]
+    assert 2 * len(kept) >= len(history)
+    assert newest_user_message(kept) == newest_user_message(history)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from turnstep.schemas import limits
 from turnstep.schemas.agent import CancelCollect, SetVariables, UseAction
-from turnstep.schemas.frozen import Json, size_of
+from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, Options, Routing, Selection, SelectionRequest
 from turnstep.schemas.trace import MoreCall, Selected
-from turnstep.schemas.window import window
 from turnstep.workflows.turn import budget, summary, variables
 from turnstep.workflows.turn.effects import Doing, NoValidAnswer
 from turnstep.workflows.turn.expressions import EvaluationError, Scope, evaluate, render
@@ -108,15 +107,11 @@ def closed_gate(tool: CompiledTool, scope: Scope) -> str | None:
 def _request(
     turn: Turn, topic: CompiledTopic, instructions: str, tools: dict[str, CompiledTool], *, may_route: bool
 ) -> SelectionRequest:
-    events, tokens = topic.options["max_history_events"], topic.options.get("max_history_tokens")
-    notes = summary.shown(turn.memory)
-    room = limits.WINDOW_BYTES - sum(map(size_of, notes))
     configured: Json = topic.options | {"max_history_events": None, "max_history_tokens": None}
     configured |= {} if may_route else {"router": None}
     # The instructions hold users' text by now, so they go in as a value and are never read as a template.
     return SelectionRequest(
-        # Without all of this turn's events, the model would repeat an action that it has already called.
-        history=[*notes, *window(turn.memory.history, events, max_tokens=tokens, max_bytes=room, whole_turn=True)],
+        history=summary.shown(turn.program, turn.memory, topic),
         content_template="{{ instructions }}",
         inputs={"instructions": instructions},
         options=Options(

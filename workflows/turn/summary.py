@@ -12,10 +12,11 @@ from pydantic_core import to_json
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import Memory, Summary
 from turnstep.schemas.events import ActionEvent, Event, UserMessage
+from turnstep.schemas.frozen import size_of
 from turnstep.schemas.selection import USER_INTERACTOR, Options, SelectionRequest
-from turnstep.schemas.window import NOTES, window
+from turnstep.schemas.window import NOTES, in_steps, window
 from turnstep.workflows.turn.expressions import clip
-from turnstep.workflows.turn.program import Program
+from turnstep.workflows.turn.program import CompiledTopic, Program
 
 INSTRUCTIONS = (
     "You keep the notes on a long conversation between a user and an agent. You get the notes so far and what has "
@@ -28,9 +29,18 @@ RESULT_CHARACTERS = 2000
 BATCH_CHARACTERS = limits.MESSAGE_CHARACTERS - limits.SUMMARY_CHARACTERS - 2000
 
 
-def shown(memory: Memory) -> list[Event]:
-    text = memory.summary and memory.summary.text
-    return [UserMessage(text=NOTES + text)] if text else []
+def shown(program: Program, memory: Memory, topic: CompiledTopic) -> list[Event]:
+    """The summary, and then the topic's window."""
+    summary = memory.summary or Summary()
+    notes = [UserMessage(text=NOTES + summary.text)] if summary.text else []
+    events, tokens = topic.options["max_history_events"], topic.options.get("max_history_tokens")
+    room = limits.WINDOW_BYTES - sum(map(size_of, notes))
+    # Without all of this turn's events, the model would repeat an action that it has already called.
+    kept = window(memory.history, events, max_tokens=tokens, max_bytes=room, whole_turn=True)
+    if program.settings.window_steps_in(topic.name):
+        summarized = memory.forgotten + summary.covers if program.settings.summarize else None
+        kept = in_steps(kept, memory.forgotten + len(memory.history) - len(kept), summarized=summarized)
+    return [*notes, *kept]
 
 
 def due(program: Program, memory: Memory, characters: int) -> list[Event]:
@@ -81,6 +91,7 @@ def trim(program: Program, memory: Memory, max_bytes: int = limits.WINDOW_BYTES)
         count = max(count, len(history) - summary.covers)
     memory.history = window(history, count, max_bytes=max_bytes, whole_turn=bool(program.settings.summarize))
     gone = len(history) - len(memory.history)
+    memory.forgotten += gone
     if memory.summary:
         memory.summary = summary.model_copy(update={"covers": max(summary.covers - gone, 0)})
     return max(gone - summary.covers, 0) if program.settings.summarize else 0

@@ -51,7 +51,7 @@ async def test_an_early_fact_outlasts_the_window_and_the_run_and_requests_stay_f
     sizes = list(map(len, model.turns))
     print(f"{len(model.summaries)} summaries; requests of {min(sizes[15:])} to {max(sizes[15:])} characters")
     assert ("FACT-2" in model.turns[-1], "turn 003" in model.turns[-1]) == (True, False)
-    assert max(sizes[15:]) - min(sizes[15:]) < 50
+    assert max(sizes[15:]) - max(sizes[10:15]) < 50
     assert 0 < len(entries(turns)) <= len(model.summaries) < count / 2
 
 
