@@ -52,6 +52,7 @@ from turnstep.steps.telemetry.interceptors import ClientTracing, WorkerTracing
 from turnstep.workflows import Conversation
 from turnstep.workflows.conversation.background import BackgroundAction
 from turnstep.workflows.conversation.envelope import OpeningEnvelopes
+from turnstep.workflows.conversation.repeats import LeavingOutRepeats
 from turnstep.workflows.conversation.slots import NamingSlots
 from turnstep.workflows.heartbeat import HEARTBEAT, with_heartbeat
 from turnstep.workflows.turn.program import compile_ahead, program_for
@@ -101,7 +102,7 @@ class TurnstepPlugin(SimplePlugin):
         super().__init__(
             "turnstep",
             data_converter=self._converter,
-            interceptors=[ClientTracing(), OpeningEnvelopes(), NamingSlots(), ReadingSlots()],
+            interceptors=[ClientTracing(), OpeningEnvelopes(), LeavingOutRepeats(), NamingSlots(), ReadingSlots()],
             workflow_runner=_pass_through,
         )
         self._modules, self._bindings, self._simulate, self._model = modules, bindings, simulate, model

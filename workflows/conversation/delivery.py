@@ -26,11 +26,9 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnstep.schemas.conversation import (
-    ConversationStart,
-)
+from turnstep.schemas.conversation import ConversationStart, TurnResult
 from turnstep.schemas.frozen import Json, size_of
-from turnstep.workflows.conversation import pacing
+from turnstep.workflows.conversation import pacing, repeats
 from turnstep.workflows.conversation.envelope import sealing
 from turnstep.workflows.conversation.errors import KINDS, ConversationError, refuse_unsendable
 from turnstep.workflows.conversation.workflow import Conversation
@@ -60,6 +58,7 @@ class Delivery:
         self.id, self._client, self._task_queue, self._start = conversation_id, sealing(client), task_queue, start
         self._handle = self._client.get_workflow_handle_for(Conversation.run, conversation_id)
         self._reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE
+        self._bases: dict[tuple[str | None, str], Json] = {}
         self.seen_until = datetime.min.replace(tzinfo=UTC)
         """A message is later than any question that this client has returned, even if our clock lags Temporal's."""
 
@@ -96,11 +95,11 @@ class Delivery:
         self, name: str, args: list[Any], result_type: type[Result], update_id: str, wait: bool
     ) -> Result:
         """Send an update, and again under the same id whenever it is interrupted."""
-        options = {"args": args, "id": update_id, "result_type": result_type}
+        options = {"args": args, "id": update_id, "result_type": None if result_type is TurnResult else result_type}
         pauses = deque(_PAUSE_SECONDS)
         while True:
             try:
-                return self._seen(await self._deliver(name, options, result_type, wait))
+                return self._seen(await self._deliver(name, options, wait))
             except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
                 # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
                 cause = error if isinstance(error, RPCError) else error.__cause__ or error
@@ -108,18 +107,18 @@ class Delivery:
                     raise cause from None
             await asyncio.sleep(pauses.popleft() * random.uniform(0.8, 1.2))
 
-    async def _deliver(self, name: str, options: Json, result_type: type[Result], wait: bool) -> Result:
+    async def _deliver(self, name: str, options: Json, wait: bool) -> Any:
         """Offer an update until it is accepted, whatever run the conversation is in by then."""
         pauses = pacing.pauses()
         while True:
             try:
-                result: Result = await self._attempt(name, options, wait)
+                result = await self._attempt(name, options, wait)
             except WorkflowUpdateFailedError as error:
                 refusal = (
                     error.cause if isinstance(error.cause, ApplicationError) else ApplicationError(str(error.cause))
                 )
                 if refusal.type == "AlreadyAnswered":
-                    return await self._earlier_result(refusal.details[0], options["id"], result_type)
+                    return await self._earlier_result(refusal.details[0], options["id"], options["result_type"])
                 if refusal.type not in _PASSING:
                     raise ConversationError(KINDS.get(refusal.type, "invalid"), refusal.message) from None
             except (RPCError, WorkflowAlreadyStartedError) as error:
@@ -153,7 +152,25 @@ class Delivery:
                 raise
         else:
             update = await self._handle.start_update(name, **options)
-        return await update.result() if wait or not await self._is_accepted(update) else None
+        if wait or not await self._is_accepted(update):
+            return await self._whole(await update.result(), update.workflow_run_id)
+        return None
+
+    async def _whole(self, stored: Any, run_id: str | None) -> Any:
+        """A turn comes as plain JSON, since it may be told as its differences from an earlier one."""
+        if not isinstance(stored, dict):
+            return stored
+        if stored.get("base"):
+            self._keep(stored, run_id)
+        if (like := stored.get("like")) is None:
+            return repeats.restored(stored, None)
+        if not (base := self._bases.get((run_id, like))):
+            base = await self._client.get_workflow_handle(self.id, run_id=run_id).get_update_handle(like).result()
+            self._keep(base, run_id)
+        return repeats.restored(stored, base)
+
+    def _keep(self, base: Json, run_id: str | None) -> None:
+        self._bases = dict([*self._bases.items(), ((run_id, base["message_id"]), base)][-repeats.BASES_KEPT :])
 
     async def _is_accepted(self, update: WorkflowUpdateHandle[Any]) -> bool:
         """A handle tells of a refusal only through its result. The server forgets a refused update at once."""
@@ -180,17 +197,16 @@ class Delivery:
         elif status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
             raise ConversationError("ended", f'conversation "{self.id}" has ended') from None
 
-    async def _earlier_result(self, run_id: str, update_id: Any, result_type: type[Result]) -> Result:
+    async def _earlier_result(self, run_id: str, update_id: Any, result_type: type | None) -> Any:
         run = self._client.get_workflow_handle(self.id, run_id=run_id)
         try:
-            result: Result = await run.get_update_handle(update_id, result_type=result_type).result()
+            return await self._whole(await run.get_update_handle(update_id, result_type=result_type).result(), run_id)
         except WorkflowUpdateFailedError as error:
             raise ConversationError("conflict", str(error.cause)) from None
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             raise ConversationError("conflict", "this message was answered, but its result has expired") from None
-        return result
 
     async def _status(self) -> WorkflowExecutionStatus | None:
         with self.must_exist():

@@ -12,6 +12,7 @@ from temporalio import client, worker
 from temporalio.api.common.v1 import Payload
 
 from turnstep.schemas.conversation import Message
+from turnstep.workflows.conversation import repeats
 
 HEADER = "turnstep-message"
 # No codec encodes a header, and no worker may skip these.
@@ -47,6 +48,7 @@ def _seal(update: client.StartWorkflowUpdateInput | client.UpdateWithStartUpdate
         case [Message() as message] if message.sent_at:  # Only a user's message has that.
             data = message.model_dump_json(exclude=_CONTENT).encode()
             update.headers = {**update.headers, HEADER: Payload(metadata={"encoding": b"json/plain"}, data=data)}
+            update.headers = {**update.headers, repeats.HEADER: Payload()}
             update.args = [Message(text=message.text, attachments=message.attachments)]
 
 

@@ -11,6 +11,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep.schemas.background import RECORD_TURN
 from turnstep.schemas.conversation import ConversationStart, Intervention, Transcript, TurnResult
+from turnstep.schemas.frozen import Json
+from turnstep.workflows.conversation.repeats import restored
 
 _TURNS = {"send", "confirm", "reply_as_person", "announce"}
 _INTERVENTIONS = get_args(Intervention.model_fields["kind"].annotation)
@@ -49,6 +51,7 @@ class RunReader:
     def __init__(self, client: Client) -> None:
         self._converter = client.data_converter
         self._accepted: dict[str, tuple[str, Sequence[Payload]]] = {}
+        self._bases: dict[str, Json] = {}
         self._run_id, self._newest_turn = "", 0
         self.turns_before = 0
         """How many turns earlier runs took. The first event says."""
@@ -86,7 +89,10 @@ class RunReader:
         return None
 
     async def _turn(self, payloads: Sequence[Payload]) -> TurnResult:
-        turn: TurnResult = (await self._converter.decode(payloads, [TurnResult]))[0]
+        stored: Json = (await self._converter.decode(payloads))[0]
+        if stored.get("base"):
+            self._bases[stored["message_id"]] = stored
+        turn = restored(stored, self._bases[stored["like"]] if "like" in stored else None)
         self._newest_turn = turn.number
         return turn
 

@@ -200,6 +200,9 @@ class Conversation:
             raise failure
         return work.done() and self._dispatcher.memory.status != "ended"
 
+    def _is_lean(self) -> bool:
+        return self._dispatcher.program.settings.lean
+
     def _is_settled(self) -> bool:
         return workflow.all_handlers_finished() and not self._dispatcher.jobs.starting
 
