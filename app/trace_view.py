@@ -136,7 +136,8 @@ def _cost(entry: Selected) -> str:
 
 def _spent(usage: Usage) -> str:
     cost = "" if usage.cost is None else f", cost {usage.cost:.6f}"
-    return f"{usage.input_tokens}+{usage.output_tokens} tokens{cost}"
+    cached = f" ({usage.cached_tokens} cached)" if usage.cached_tokens else ""
+    return f"{usage.input_tokens}+{usage.output_tokens} tokens{cached}{cost}"
 
 
 def _outcome(entry: Ran) -> str:

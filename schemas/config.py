@@ -26,6 +26,7 @@ class AgentSettings(ModelOptions):
     """Step options and limits for an agent's conversations."""
 
     max_history_events: int | None = Field(default=50, ge=1)
+    """Once this is set, even to its default, the window slides by each event and not in steps."""
     topics: dict[str, TopicSettings] = {}
     max_model_calls: int = Field(default=20, ge=1, le=200)
     max_transitions: int = Field(default=20, ge=1, le=200)
@@ -65,6 +66,10 @@ class AgentSettings(ModelOptions):
     def uses_embeddings(self) -> bool:
         return super().uses_embeddings or any(topic.uses_embeddings for topic in self.topics.values())
 
+    def window_steps_in(self, topic: str) -> bool:
+        tables = filter(None, [self, self.topics.get(topic)])
+        return not any("max_history_events" in table.model_fields_set for table in tables)
+
     @property
     def bindings(self) -> list[str]:
         return [name for name in (self.input_guard, self.output_guard, self.on_waiting) if name]
@@ -90,6 +95,10 @@ class ModelSettings(Frozen):
     input_price: float | None = Field(default=None, ge=0, le=1e12)
     """For a million tokens, in any one currency."""
     output_price: float | None = Field(default=None, ge=0, le=1e12)
+    cached_input_price: float | None = Field(default=None, ge=0, le=1e12)
+    """For input tokens that the provider's prompt cache served. Unset, it is `input_price`."""
+    prompt_cache_key: bool | None = None
+    """Whether requests name their conversation to the provider's prompt cache. Unset, it depends on the provider."""
     thinks: bool = False
     """Its text begins with thinking that has only a closing tag, so none is shown before that tag."""
 
@@ -99,6 +108,8 @@ class ModelSettings(Frozen):
             raise ValueError("`api_key` needs a `base_url`, since a key goes only to the address that it is given for")
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both `input_price` and `output_price`, or neither")
+        if self.cached_input_price is not None and self.input_price is None:
+            raise ValueError("`cached_input_price` needs `input_price` and `output_price`")
         if ours := self.extra_body.keys() & {"model", "messages", "input", "tools", "tool_choice", "stream"}:
             raise ValueError(f"`extra_body` cannot hold `{min(ours)}`, which turnstep writes")
         try:

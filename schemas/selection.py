@@ -86,7 +86,7 @@ class SelectionRequest(Frozen):
     ledger: Ledger | None = None
     """What a longer history has established. Unset, it is read from `history`."""
     conversation_id: str | None = None
-    """For logs and spans only."""
+    """For logs, spans and the provider's prompt cache."""
     actions_digest: str | None = None
     """Set by a conversation. Beside `custom_actions` it has the worker keep them, and alone it stands for them."""
     draft_name: Annotated[str, Field(min_length=1, max_length=limits.MESSAGE_ID_BYTES)] | None = added(None)
@@ -100,11 +100,14 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = added(None)
     """By the prices of a named model, if it has any."""
+    cached_tokens: int = added(0)
+    """Those of `input_tokens` that the provider's prompt cache served."""
 
     def __add__(self, other: Self) -> "Usage":
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
             cost=other.cost if self.cost is None else self.cost + (other.cost or 0),
         )
 

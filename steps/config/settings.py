@@ -49,6 +49,10 @@ class Settings(BaseSettings):
     """For one process, repairs and retries included."""
     min_fit: float | None = Field(default=None, ge=0, le=1)
     """In the JSON API: how sure the model must be that its first call suits the opening message."""
+    prompt_cache_key: bool | None = None
+    """Whether requests name their conversation to the provider's prompt cache. Unset, it depends on the provider."""
+    whole_prompts: bool = False
+    """Inside a conversation, keep in each selection's `prompt` what its input shows too."""
     embedding_model: str | None = None
     """A name in `[models]`, a folder, or a Hugging Face repository. If it is set, a worker loads it as it starts."""
 

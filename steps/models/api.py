@@ -100,8 +100,17 @@ def usage_in(body: Json, input_key: str, output_key: str) -> Usage:
     match body.get("usage"):
         case dict(counts):
             spent = [count if isinstance(count := counts.get(key), int) else 0 for key in (input_key, output_key)]
-            return Usage(input_tokens=spent[0], output_tokens=spent[1])
+            cached = max(0, min(_cached_in(counts, input_key), spent[0]))
+            return Usage(input_tokens=spent[0], output_tokens=spent[1], cached_tokens=cached)
     return Usage()
+
+
+def _cached_in(counts: Json, input_key: str) -> int:
+    """DeepSeek and Kimi have keys of their own."""
+    match counts.get(f"{input_key}_details"), counts:
+        case ({"cached_tokens": int(n)}, _) | (_, {"prompt_cache_hit_tokens": int(n)} | {"cached_tokens": int(n)}):
+            return n
+    return 0
 
 
 def _is_plain(value: Any, depth: int) -> bool:

@@ -34,6 +34,7 @@ class Fault(Enum):
     WANTS_REASONING_CONTENT = auto()
     REFUSES_TOOL_CHOICE = auto()
     REFUSES_ENCRYPTED_REASONING = auto()
+    REFUSES_CACHE_KEY = auto()
     REFUSES_STREAM_OPTIONS = auto()
     REFUSES_STREAMING = auto()
 
@@ -68,6 +69,7 @@ class Rule:
         return self.fault in (Fault.REFUSES_STREAM_OPTIONS, Fault.REFUSES_STREAMING)
 
 
+CACHE_KEY = "prompt_cache_key"
 ANY = range(1000)
 BAD_REQUEST = (400, 422)
 _UNSUPPORTED = "(unsupported|not supported|n't support|not support)"
@@ -96,6 +98,7 @@ RULES = (
     Rule((413,), "", Fault.OVERFLOW),
     Rule((400, 403), "rate.?limit|too many requests|code=(1302|1303|1305) ", Fault.PASSING),
     Rule(ANY, "tool_use_failed|(failed to parse|error parsing) tool call", Fault.GARBLED),
+    Rule(BAD_REQUEST, CACHE_KEY, Fault.REFUSES_CACHE_KEY),
     Rule(BAD_REQUEST, "code=unsupported_parameter .*param=max_tokens ", Fault.WANTS_MAX_COMPLETION_TOKENS),
     Rule(
         BAD_REQUEST, f"max_tokens.{{0,40}}{_UNSUPPORTED}|use .?max_completion_tokens", Fault.WANTS_MAX_COMPLETION_TOKENS
@@ -242,6 +245,7 @@ QUIRKS: dict[Fault, Callable[[Json], Json]] = {
     Fault.WANTS_REASONING_CONTENT: _in_calls(lambda message: {"reasoning_content": "", **message}),
     Fault.REFUSES_TOOL_CHOICE: _without("tool_choice"),
     Fault.REFUSES_ENCRYPTED_REASONING: _without("include"),
+    Fault.REFUSES_CACHE_KEY: _without(CACHE_KEY),
 }
 
 

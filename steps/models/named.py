@@ -27,8 +27,9 @@ class NamedModel:
     def priced(self, usage: Usage) -> Usage:
         if not (table := self.table) or table.input_price is None or table.output_price is None:
             return usage
-        cost = (usage.input_tokens * table.input_price + usage.output_tokens * table.output_price) / 1e6
-        return usage.model_copy(update={"cost": round(cost, 12)})
+        saved = 0 if table.cached_input_price is None else table.input_price - table.cached_input_price
+        cost = usage.input_tokens * table.input_price + usage.output_tokens * table.output_price
+        return usage.model_copy(update={"cost": round((cost - usage.cached_tokens * saved) / 1e6, 12)})
 
 
 class Models:

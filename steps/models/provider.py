@@ -1,6 +1,7 @@
 """One server of models, as the environment or a table `[models.NAME]` describes it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
@@ -12,6 +13,7 @@ from turnstep.steps.config.settings import Settings
 from turnstep.steps.models.rate_limit import RateLimit
 
 OPENAI_URL = "https://api.openai.com/v1"
+_TAKE_CACHE_KEYS = (".api.openai.com", ".openai.azure.com")
 _KEYS = {"TURNSTEP_API": "api", "TURNSTEP_MODEL_TIMEOUT_SECONDS": "timeout_seconds"}
 _KEYS_OF_AN_ADDRESS = {"OPENAI_API_KEY": "api_key", "OPENAI_BASE_URL": "base_url"}
 
@@ -34,12 +36,14 @@ class Provider:
     hurried: bool = False
     """Another model waits behind it, so a quick failure is better than a late success."""
     thinks: bool = False
+    prompt_cache_key: bool | None = None
 
     @classmethod
     def default(cls, settings: Settings) -> Self:
         url, key = settings.base_url or OPENAI_URL, settings.api_key.get_secret_value() if settings.api_key else ""
         rate, secrets = RateLimit(settings.model_calls_per_second), _with_credentials(Variables(), url, key, {})
-        return cls(url, key, settings.api, settings.model_timeout_seconds, rate, secrets, settings.min_fit)
+        provider = cls(url, key, settings.api, settings.model_timeout_seconds, rate, secrets, settings.min_fit)
+        return replace(provider, prompt_cache_key=settings.prompt_cache_key)
 
     def named(self, table: ModelSettings, place: Place, *, hurried: bool) -> Self:
         """A table's provider, where this is the default one."""
@@ -53,7 +57,9 @@ class Provider:
             check_url(url, place / "base_url")
             check_headers({"api_key": key}, place)
             api: Api = "responses" if url.rstrip("/") == OPENAI_URL else "chat"
-            provider = replace(self, url=url, key=key, api=api, rate=RateLimit(None), min_fit=None)
+            provider = replace(
+                self, url=url, key=key, api=api, rate=RateLimit(None), min_fit=None, prompt_cache_key=None
+            )
         return replace(
             provider,
             api=table.api or provider.api,
@@ -66,7 +72,14 @@ class Provider:
             has_own_address=bool(table.base_url),
             hurried=hurried,
             thinks=table.thinks,
+            prompt_cache_key=provider.prompt_cache_key if table.prompt_cache_key is None else table.prompt_cache_key,
         )
+
+    @cached_property
+    def takes_cache_key(self) -> bool:
+        """Many servers that copy Chat Completions refuse a field that they do not know."""
+        is_known = f".{urlsplit(self.url).hostname}".endswith(_TAKE_CACHE_KEYS)
+        return is_known or self.api == "responses" if self.prompt_cache_key is None else self.prompt_cache_key
 
     def amended(self, body: Json) -> Json:
         """A request with `extra_body`. What the request says itself wins, also one level down."""

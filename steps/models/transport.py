@@ -1,6 +1,7 @@
 """The connection to a model provider, with its rate limit and quick retries."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import aclosing, suppress
@@ -25,12 +26,20 @@ from turnstep.schemas.frozen import Json
 from turnstep.steps.library_logs import screened_logs
 from turnstep.steps.models import attachments, environment
 from turnstep.steps.models.api import Reader, parsed, text_of
-from turnstep.steps.models.faults import MESSAGE_CHARACTERS, QUIRKS, Fault, ProviderError, diagnose, usual_quirks
+from turnstep.steps.models.faults import (
+    CACHE_KEY,
+    MESSAGE_CHARACTERS,
+    QUIRKS,
+    Fault,
+    ProviderError,
+    diagnose,
+    usual_quirks,
+)
 from turnstep.steps.models.model import ModelResponse
 from turnstep.steps.models.provider import OPENAI_URL, Provider
 from turnstep.steps.models.stream import BREAKS, Stream
 from turnstep.steps.telemetry import signals
-from turnstep.steps.telemetry.observers import model_call
+from turnstep.steps.telemetry.observers import conversation_id, model_call
 from turnstep.steps.telemetry.signals import Labels
 
 logger = logging.getLogger(__name__)
@@ -62,6 +71,9 @@ class Transport:
         if not (self.provider.key or self.provider.has_own_address) and self.provider.url == OPENAI_URL:
             raise ProviderError(Fault.REJECTED, "no provider is set. Set OPENAI_API_KEY, or OPENAI_BASE_URL.")
         model, body = body["model"], self.provider.amended(body)
+        if self.provider.takes_cache_key and (conversation := conversation_id.get()):
+            # An id may name a customer, so the provider gets its digest. A key in `extra_body` wins.
+            body = {CACHE_KEY: hashlib.sha256(conversation.encode()).hexdigest()[:32]} | body
         quirks = self._quirks.get(model, usual_quirks(model))
         for quirk in quirks:
             body = QUIRKS[quirk](body)
@@ -139,8 +151,10 @@ class Transport:
 
     async def _call(self, path: str, sent: Json, read: Reader, stream: Stream | None) -> ModelResponse:
         """One call of the model."""
-        prompt = text_of(sent)
-        response = await self._post(path, text_of(sent | stream.fields) if stream else prompt, stream)
+        # Conversations share cached answers, so a prompt names none.
+        asked = sent if CACHE_KEY in self.provider.extra_body else QUIRKS[Fault.REFUSES_CACHE_KEY](sent)
+        prompt, whole = text_of(asked), sent | stream.fields if stream else sent
+        response = await self._post(path, prompt if len(whole) == len(asked) else text_of(whole), stream)
         body = parsed(response.text)
         if response.is_success and isinstance(body, dict):
             with suppress(LookupError, TypeError, AttributeError, ValueError):

@@ -33,6 +33,7 @@ from turnstep.steps.embeddings.sources import NoEmbeddings, texts_of
 from turnstep.steps.hosting.health import heartbeating
 from turnstep.steps.models.model import Model, OnText
 from turnstep.steps.models.named import Models, NamedModel
+from turnstep.steps.selection.abridging import abridged, may_abridge
 from turnstep.steps.selection.cache import SelectionCache
 from turnstep.steps.selection.errors import InvalidRequest, InvalidSelection
 from turnstep.steps.selection.fallback import first_to_answer
@@ -58,7 +59,7 @@ class Selector:
         model: Model | None = None,
         config: Config | None = None,
     ) -> None:
-        self._registry = registry
+        self._registry, self._abridges = registry, not settings.whole_prompts
         self._models = Models(settings, config or Config(), model)
         self._cache = SelectionCache(open_cache(settings, codec))
         self._embeddings = Embeddings(settings, config or Config())
@@ -70,12 +71,12 @@ class Selector:
     @activity.defn(name=STEP)
     async def activity(self, request: Any) -> Selection:
         """Takes plain JSON: a request that Temporal failed to decode would be retried, and its fault not named."""
-        return await self.select(self._with_actions(validated(SelectionRequest, request, "request")))
+        given = validated(SelectionRequest, request, "request")
+        return await self._observed(self._with_actions(given), abridge=self._abridges and may_abridge(given))
 
     async def select(self, request: SelectionRequest) -> Selection:
         """Raises `InvalidRequest`, `InvalidSelection`, `ModelRejected` or `ModelUnavailable`."""
-        async with heartbeating():
-            return await observe_selection(request, self._select(request))
+        return await self._observed(request, abridge=False)
 
     async def embed_ahead(self, actions: Iterable[CustomAction]) -> None:
         """Spare the first message the wait for the embedding model. A failure is logged, and stops nothing."""
@@ -88,7 +89,11 @@ class Selector:
         await self._cache.aclose()
         await self._drafting.aclose()
 
-    async def _select(self, request: SelectionRequest) -> Selection:
+    async def _observed(self, request: SelectionRequest, *, abridge: bool) -> Selection:
+        async with heartbeating():
+            return await observe_selection(request, self._select(request, abridge))
+
+    async def _select(self, request: SelectionRequest, abridge: bool) -> Selection:
         with _as_json():
             prepared = prepare(request, self._models.default_name)
             ledger = request.ledger or Ledger.of(request.history)
@@ -100,7 +105,7 @@ class Selector:
             if routed:
                 selection = Selection(**await picks(routed, offer), withheld=offer.withheld, shortlist=offer.shortlist)
             else:
-                ask_one = partial(self._ask, prepared, offer, draft.show if draft else None)
+                ask_one = partial(self._ask, prepared, offer, draft.show if draft else None, abridge)
                 selection = await first_to_answer(self._models, prepared.model_name, ask_one)
             if draft:
                 draft.finish(selection.text)
@@ -112,18 +117,21 @@ class Selector:
             )
         return selection
 
-    async def _ask(self, prepared: Prepared, offer: Offer, on_text: OnText | None, named: NamedModel) -> Selection:
+    async def _ask(
+        self, given: Prepared, offer: Offer, on_text: OnText | None, abridge: bool, named: NamedModel
+    ) -> Selection:
         """One model's selection, from the cache if it can be."""
-        model, options = named.model, prepared.options
+        model, options = named.model, given.options
         with _as_json():
-            prepared = replace(prepared, model_name=named.model_name, origin=named.origin)
+            prepared = replace(given, model_name=named.model_name, origin=named.origin)
             prepared, prompt = fit_prompt(prepared, offer, model)
         ask_model = partial(ask, model, prepared, offer)
         variant, cached = await self._cache.get(model, prompt, offer, options.cache_variants, ask_model, on_text)
         response = variant.answer
+        sent = (response.prompt or prompt) if options.include_prompt else ""
         return Selection(
             **await picks(response, offer),
-            prompt=(response.prompt or prompt) if options.include_prompt else "",
+            prompt=abridged(sent, prompt) if sent and abridge and prepared.history is given.history else sent,
             withheld=offer.withheld,
             shortlist=offer.shortlist,
             opaque=Opaque(model_name=named.origin, api=model.api, fields=response.opaque) if response.opaque else None,

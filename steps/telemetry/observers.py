@@ -52,6 +52,9 @@ def model_call(provider: Labels, body: Json) -> Iterator[Callable[[ModelResponse
             if count:  # Some servers report no usage, which is not a call of no tokens.
                 span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
                 signals.tokens.record(count, labels | {"gen_ai.token.type": kind})
+        if cached := answer.usage.cached_tokens:
+            span.set_attribute("gen_ai.usage.cache_read.input_tokens", cached)
+            signals.cached_tokens.add(cached, labels)
         if span.is_recording():
             reasons = [answer.finish_reason] if answer.finish_reason else None
             _describe(span, "response", id=response.get("id"), model=response.get("model"), finish_reasons=reasons)

@@ -60,6 +60,9 @@ tokens = _meter.create_histogram(
     "Tokens of one call of the model",
     explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
 )
+cached_tokens = _meter.create_counter(
+    "turnstep.cached_tokens", "{token}", "Input tokens that the provider's prompt cache served"
+)
 selections = _meter.create_counter("turnstep.selections", "{selection}", "Selections, by the action selected")
 cache_hits = _meter.create_counter("turnstep.cache.hits", "{selection}", "Selections that called no model")
 repairs = _meter.create_counter("turnstep.repairs", "{repair}", "Invalid answers that a repair mended")

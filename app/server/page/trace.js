@@ -34,8 +34,10 @@ function cost(turn) {
   const selections = turn.trace.filter((entry) => entry.kind === "selected");
   const usages = turn.trace.flatMap((entry) => entry.usage ?? []);
   const tokens = usages.reduce((sum, usage) => sum + usage.input_tokens + usage.output_tokens, 0);
+  const cached = usages.reduce((sum, usage) => sum + (usage.cached_tokens ?? 0), 0);
+  const spent = count(tokens, "token") + (cached ? ` (${cached.toLocaleString("en")} cached)` : "");
   const time = turn.status ? duration(turn.seconds) : "Running";
-  return [time, count(selections.length, "selection"), count(tokens, "token"), priceOf(...usages)].filter(Boolean).join(" · ");
+  return [time, count(selections.length, "selection"), spent, priceOf(...usages)].filter(Boolean).join(" · ");
 }
 
 function priceOf(...usages) {

@@ -46,24 +46,41 @@ def scheduled(history, name):
     return [json.loads(each.input.payloads[0].data) for each in events if each.activity_type.name == name]
 
 
+def prompts_in(history):
+    results = (event.activity_task_completed_event_attributes.result.payloads for event in history.events)
+    return [json.loads(json.loads(each[0].data)["prompt"]) for each in results if each and b'"prompt"' in each[0].data]
+
+
 def local_activities(history):
     markers = (event.marker_recorded_event_attributes.details for event in history.events)
     return [json.loads(each["data"].payloads[0].data)["activity_type"] for each in markers if "data" in each]
 
 
-async def test_a_run_holds_its_tools_once_and_every_prompt_whole(temporal, queue):
-    calls = []
-    async with hosting(temporal, queue, AGENT, answer, actions=finder(calls)) as h:
+async def test_a_run_holds_its_tools_once_and_with_a_setting_every_prompt_whole(temporal, queue):
+    calls, whole = [], {"whole_prompts": True}
+    async with hosting(temporal, queue, AGENT, answer, actions=finder(calls), worker_settings=whole) as h:
         conversation = h.conversation()
         await conversation.send("one")
         await conversation.send("two")
         [history] = await h.runs(conversation)
     assert [DESCRIPTION in json.dumps(request) for request in scheduled(history, STEP)] == [True, False, False, False]
-    results = (event.activity_task_completed_event_attributes.result.payloads for event in history.events)
-    prompts = [json.loads(each[0].data)["prompt"] for each in results if each and b'"prompt"' in each[0].data]
-    assert [json.loads(prompt) for prompt in prompts] == h.model.requests
-    assert all(DESCRIPTION in prompt for prompt in prompts)
+    assert prompts_in(history) == h.model.requests
     assert (calls, local_activities(history)) == ([(7, 2), (7, 2)], [])
+
+
+async def test_a_prompt_is_whole_only_where_history_would_not_show_all_that_the_model_was_given(temporal, queue):
+    answers = [call("find", number=7), say("Done."), call("find", number="seven"), say("Which?"), say("Bye.")]
+    async with hosting(temporal, queue, AGENT, answers, actions=finder([]), temperature=0.5) as h:
+        conversation = h.conversation()
+        for text in ("one", "two", "three"):
+            await conversation.send(text)
+        [history] = await h.runs(conversation)
+    first, after_call, repaired, last = prompts_in(history)
+    assert [first, repaired] == [h.model.requests[0], h.model.requests[3]]
+    assert after_call["messages"][1:] == h.model.requests[1]["messages"][-1:]
+    assert (last["temperature"], last["messages"][1]["content"]) == (0.5, "three")
+    assert not any(text in json.dumps(last) for text in (DESCRIPTION, "Be brief.", "Ghent"))
+    assert all(text in json.dumps(scheduled(history, STEP)[-1]) for text in ("Be brief.", "Ghent"))
 
 
 class SortsKeys(DefaultPayloadConverter):
