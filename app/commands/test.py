@@ -94,14 +94,14 @@ def test(
             batch = batches.Batch({spec: suite}, suite.notes)
         for note in batch.notes:
             err.print(plain(note, "yellow"), soft_wrap=True)
-        for cause in dict.fromkeys(batch.broken.values()):
+        for cause in batch.faults:
             print(cause, file=sys.stderr)
         if list_only:
             for file, suite in batch.suites.items():
                 for case in suite.cases:
                     listed = {"spec": str(file), **vars(case)} if chosen else case
                     print(to_json(listed, exclude={"line"}).decode())
-            return not batch.broken
+            return not batch.faults
         names = sorted({suite.subjects[0].agent.name for suite in batch.suites.values()})
         if save_examples and len(names) != 1:
             raise CommandError("--save-examples takes the specs of one agent; give that agent's name")
@@ -127,7 +127,7 @@ def test(
             write(save_examples, as_toml(with_passing(saved, whole)))
             advice = f"Name {save_examples} as examples_file under [agent.{names[0]}] to use it."
             err.print(plain(advice), soft_wrap=True)
-        return not batch.broken and whole.pass_rate is not None and whole.pass_rate >= min_pass_rate
+        return not batch.faults and whole.pass_rate is not None and whole.pass_rate >= min_pass_rate
 
     try:
         passed = run(passes())

@@ -16,7 +16,7 @@ from turnstep.app.project.specs import Chosen
 from turnstep.app.running import CommandError
 from turnstep.app.specs import reports
 from turnstep.app.specs.comparison import Comparison
-from turnstep.app.specs.document import SpecError
+from turnstep.app.specs.nodes import SkippedSpec, SpecError
 from turnstep.app.specs.results import Run
 from turnstep.app.specs.suite import NoCaseChosen, Suite, load_suite
 from turnstep.app.trace_view import plain
@@ -41,6 +41,14 @@ class Batch:
     broken: dict[Path | None, str] = field(default_factory=dict)
     """Why each spec that should have run did not."""
     played: list[Played] = field(default_factory=list)
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """Why each spec that only Salesforce can run was left out."""
+
+    @property
+    def faults(self) -> list[str]:
+        """The mistakes that stop a whole spec, or one case."""
+        of_cases = (fault for suite in self.suites.values() for case in suite.cases for fault in case.faults)
+        return list(dict.fromkeys([*self.broken.values(), *of_cases]))
 
     @property
     def whole(self) -> Run:
@@ -52,13 +60,14 @@ class Batch:
 def load_batch(chosen: Chosen, *, other: str | None, examples: bool, only: str) -> Batch:
     batch, seen = Batch(notes=list(chosen.notes)), dict[str, Path]()
     for file in chosen.files:
-        if file.subject_type.upper() == "PROMPT":
-            batch.notes.append(f"Left out {file.path}, which tests a prompt template and not an agent.")
-            continue
         try:
             suite = load_suite(file.path, agent=chosen.agent, other=other, examples=examples, only=only)
             refuse_hosted(suite.subjects[0].agent)
         except NoCaseChosen:
+            continue
+        except SkippedSpec as skipped:
+            batch.skipped[file.path] = f"it {skipped.does}"
+            batch.notes.append(f"Left out {file.path}, which {skipped.does}.")
             continue
         except OWN_FAULTS as error:
             batch.broken[file.path] = plain(str(error)).plain
@@ -80,7 +89,10 @@ def load_batch(chosen: Chosen, *, other: str | None, examples: bool, only: str) 
 def _substance(suite: Suite) -> str:
     """What a spec says and expects. Generating XML from YAML keeps this much."""
     cases = [
-        (case.variables, case.history, each.utterance.split(), each.topic, each.tools, each.outcome.split())
+        (
+            (case.variables, case.history, bool(case.faults)),
+            (each.utterance.split(), each.topic, each.status, each.tools, each.outcome.split(), each.evaluations),
+        )
         for case in suite.cases
         for each in case.exchanges
     ]
@@ -93,6 +105,8 @@ def summary(batch: Batch) -> Iterator[Text]:
         yield plain(f"  {each.file}: {_counts(each.run)}", "green" if each.run.pass_rate == 1 else "red")
     for file, cause in batch.broken.items():
         yield plain(f"  {file}: not run: {cause.splitlines()[0].removeprefix(f'{file}:').lstrip()}", "red")
+    for file, reason in batch.skipped.items():
+        yield plain(f"  {file}: skipped: {reason}", "yellow")
     whole, missed = batch.whole, f"; specs not run: {len(batch.broken)}" * bool(batch.broken)
     style = "bold green" if whole.pass_rate == 1 and not missed else "bold red"
     yield Text(f"In all, {_counts(whole)}{missed}", style)
@@ -111,25 +125,25 @@ def json_report(batch: Batch) -> bytes:
     ]
     not_run = [{"file": str(file), "error": cause} for file, cause in batch.broken.items()]
     whole = batch.whole
-    return to_json(
-        {"pass_rate": whole.pass_rate, "tally": dict(whole.tally), "specs": specs, "not_run": not_run}, indent=2
-    )
+    skipped = [{"file": str(file), "reason": reason} for file, reason in batch.skipped.items()]
+    totals = {"pass_rate": whole.pass_rate, "tally": dict(whole.tally)}
+    return to_json(totals | {"specs": specs, "not_run": not_run, "skipped": skipped}, indent=2)
 
 
 def junit_report(batch: Batch) -> bytes:
-    """A suite for each spec. One that did not run is a suite of one error, so that a CI system shows it."""
+    """A suite for each spec. One that did not run is a suite of one error or skip, so that a CI system shows it."""
     root = Element("testsuites")
     for each in batch.played:
         for suite in fromstring(reports.junit_report(each.name, each.run)):
             suite.set("file", plain(str(each.file)).plain)
             root.append(suite)
-    for file, cause in batch.broken.items():
-        name = plain(str(file)).plain
-        counts = {"tests": "1", "failures": "0", "errors": "1", "skipped": "0", "time": "0"}
+    for file, cause in [*batch.broken.items(), *batch.skipped.items()]:
+        name, broken = plain(str(file)).plain, file in batch.broken
+        counts = {"tests": "1", "failures": "0", "errors": f"{broken:d}", "skipped": f"{not broken:d}", "time": "0"}
         case = SubElement(
             SubElement(root, "testsuite", counts, name=name, file=name), "testcase", classname=name, name="load"
         )
-        SubElement(case, "error", message=cause.splitlines()[0]).text = cause
+        SubElement(case, "error" if broken else "skipped", message=cause.splitlines()[0]).text = cause
     sums = Counter[str]()
     for suite in root:
         sums.update({key: int(suite.attrib[key]) for key in ("tests", "failures", "errors", "skipped")})

@@ -20,7 +20,6 @@ class SpecFile:
     path: Path
     name: str = ""
     subject: str = ""
-    subject_type: str = ""
 
     @property
     def is_metadata(self) -> bool:
@@ -89,7 +88,7 @@ def _is_yaml_spec(file: Path) -> bool:
 def _heading(path: Path) -> SpecFile:
     with suppress(SpecError):  # It is reported when the spec is loaded.
         document = read_document(path)
-        return SpecFile(path, *(document[key].text() for key in ("name", "subjectName", "subjectType")))
+        return SpecFile(path, *(document[key].text() for key in ("name", "subjectName")))
     return SpecFile(path)
 
 

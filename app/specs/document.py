@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 from yaml.reader import Reader, ReaderError
 
+from turnstep.app.project.layout import root_of
 from turnstep.app.specs.expansion import LimitedLoader, OverLimit
 from turnstep.app.specs.metadata import XML_SUFFIXES, read_metadata
 from turnstep.app.specs.nodes import Faults, Node, SpecError, way_out
@@ -24,8 +25,7 @@ _NUMBER_SIGN = re.compile(r"[ \t]+(#\S*\d\S*)")
 def read_document(path: Path) -> Node:
     """XML comes out under YAML's keys. Raises `SpecError` if there is no tree; lesser faults wait in its `faults`."""
     spec = _tree(path)
-    in_project = any((folder / "sfdx-project.json").is_file() for folder in path.resolve().parents)
-    return _with_cases_apart(spec) if in_project else spec
+    return _with_cases_apart(spec) if root_of(path.parent) else spec
 
 
 def _with_cases_apart(spec: Node) -> Node:

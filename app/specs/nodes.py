@@ -18,6 +18,10 @@ class SpecError(Exception):
 class SkippedSpec(SpecError):
     """A sound spec, of a kind that only Salesforce can run."""
 
+    def __init__(self, node: "Node", does: str) -> None:
+        super().__init__(f"{node.faults.file}:{node.at[0]}:{node.at[1]}: skipped: it {does}")
+        self.does = does
+
 
 @dataclass
 class Faults:

@@ -39,8 +39,8 @@ TURN_KEYS = [
     "forbiddenActions",
 ]
 _ONLY_ON_SALESFORCE = {
-    ("subjectType", "PROMPT"): "it tests a prompt template, which only Salesforce can run by itself",
-    ("testScope", "CONVERSATION_LEVEL"): "it needs Salesforce's simulated user; write the messages out as `turns`",
+    ("subjectType", "PROMPT"): "tests a prompt template and not an agent",
+    ("testScope", "CONVERSATION_LEVEL"): "needs Salesforce's simulated user; write the messages out as `turns`",
 }
 
 
@@ -48,7 +48,7 @@ def check_heading(spec: Node) -> None:
     """Check what is needed to find the agent. Raises `SpecError`, or its kind `SkippedSpec`."""
     for (key, value), reason in _ONLY_ON_SALESFORCE.items():
         if spec[key].text().upper() == value:
-            raise SkippedSpec(f"{spec.faults.file}:{spec[key].at[0]}:{spec[key].at[1]}: skipped: {reason}")
+            raise SkippedSpec(spec[key], reason)
     if not spec.has_keys(SPEC_KEYS):
         spec.faults.raise_any()
     if spec["subjectType"].text().upper() not in ("", "AGENT"):

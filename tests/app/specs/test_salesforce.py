@@ -10,135 +10,18 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.app.specs.locker import CHAT, FORMATS, FOUND, SCRIPT
 from tests.app.specs.test_command import run_test
 from tests.app.specs.test_playing import model, play  # noqa: F401
 from tests.app.specs.test_reading import refusal
+from turnstep.app.project import batches
+from turnstep.app.project.specs import choose
 from turnstep.app.specs.cases import Case
 from turnstep.app.specs.comparison import Comparison
 from turnstep.app.specs.nodes import SkippedSpec
 from turnstep.app.specs.results import CaseResult, Check, Run, Trial
 from turnstep.app.specs.suite import load_suite
-from turnstep.testing import ScriptedModel, call, say
-
-SCRIPT = """\
-config:
-  developer_name: "locker"
-variables:
-  session: linked string
-    source: @MessagingSession.Id
-  language: linked string
-    source: @MessagingSession.EndUserLanguage
-  door: mutable number = 0
-start_agent front:
-  description: "Routes"
-  reasoning:
-    actions:
-      go_parcels: @utils.transition to @subagent.parcels
-      go_off: @utils.transition to @subagent.off_topic
-      go_sales: @utils.transition to @connected_subagent.sales
-      fetch_person: @utils.escalate
-subagent parcels:
-  description: "Parcels"
-  actions:
-    find_parcel:
-      target: "flow://Find"
-      inputs:
-        code: string
-      outputs:
-        door: number
-    audit:
-      target: "flow://Audit"
-    notify:
-      target: "flow://Notify"
-    open_door:
-      target: "flow://Open"
-      require_user_confirmation: True
-  reasoning:
-    actions:
-      look_up: @actions.find_parcel
-        set @variables.door = @outputs.door
-        run @actions.audit
-        run @actions.notify
-      notify: @actions.notify
-      unlock: @actions.open_door
-subagent off_topic:
-  description: "Anything else"
-connected_subagent sales:
-  description: "Sales"
-  target: "agent://Sales_Agent"
-"""
-FOUND = [call("go_parcels"), call("look_up", code="A7"), say("It is behind door 12.")]
-CHAT = [call("go_off"), say("I only know parcels.")]
-
-OLD_YAML = """\
-subjectType: AGENT
-subjectName: locker
-testCases:
-  - utterance: Where's the café parcel?
-    contextVariables: [{name: $Context.RoutableId, value: "007"}]
-    conversationHistory:
-      - {role: user, message: Hi}
-      - {role: agent, message: Hello, topic: parcels}
-    expectedTopic: parcels
-    expectedActions: [go_parcels, find_parcel]
-    expectedOutcome: |
-      It names the door.
-      It is polite.
-    metrics: [coherence]
-"""
-NEW_YAML = """\
-subjectType: AGENT
-subjectName: locker
-testCases:
-  - inputs:
-      - utterance: >-
-          Where's the
-          café parcel?
-        contextVariables: [{name: RoutableId, value: 007}]
-        conversationHistory:
-          - {role: user, message: Hi}
-          - {role: agent, message: Hello, topic: parcels}
-    scorers:
-      - {name: topic_sequence_match, expected: parcels}
-      - {name: action_sequence_match, expected: "['go_parcels','find_parcel']"}
-      - {name: bot_response_rating, expected: It names the door.}
-      - {name: response_match, expected: It is polite.}
-      - name: coherence
-"""
-XML = """\
-<?xml version="1.0"?>
-<{0} xmlns="http://soap.sforce.com/2006/04/metadata">
-  <subjectName>locker</subjectName>
-  <subjectType>AGENT</subjectType>
-  <testCase>
-    <{1}><expectedValue>parcels</expectedValue><name>{2}</name></{1}>
-    <{1}><name>{3}</name><expectedValue>[&apos;go_parcels&apos;,
-      "find_parcel"]
-    </expectedValue></{1}>
-    <{1}><name>{4}</name><expectedValue>It names the door.
-It is polite.</expectedValue></{1}>
-    <{1}><name>coherence</name></{1}>
-    <inputs>
-      <contextVariable><variableName>RoutableId</variableName><variableValue>007</variableValue></contextVariable>
-      <conversationHistory><index>1</index><message>Hello</message><role>agent</role><topic>parcels</topic>
-      </conversationHistory>
-      <conversationHistory><index>0</index><message>Hi</message><role>user</role></conversationHistory>
-      <utterance>Where&apos;s the café parcel?</utterance>
-    </inputs>
-    <number>1</number>
-  </testCase>
-</{0}>
-"""
-FORMATS = {
-    "old.yaml": OLD_YAML,
-    "new.yaml": NEW_YAML,
-    "old.xml": XML.format(
-        "AiEvaluationDefinition", "expectation", "topic_assertion", "actions_assertion", "output_validation"
-    ),
-    "new.xml": XML.format(
-        "AiTestingDefinition", "scorer", "topic_sequence_match", "action_sequence_match", "bot_response_rating"
-    ),
-}
+from turnstep.testing import ScriptedModel, call
 
 
 @pytest.fixture
@@ -240,8 +123,20 @@ def test_a_mistake_in_the_second_generation_is_reported_once(spec, case, cause):
 @pytest.mark.parametrize("heading", ["subjectType: PROMPT", "testScope: CONVERSATION_LEVEL\npersona: calm"])
 def test_a_spec_that_only_salesforce_can_run_is_skipped_whole(spec, heading):
     Path("other.yaml").write_text(f"{heading}\nsubjectName: Summary\ntestCases: [{{inputs: [{{promptInput: []}}]}}]")
-    with pytest.raises(SkippedSpec, match=r"other.yaml:1:\d+: skipped: it .* Salesforce"):
+    with pytest.raises(SkippedSpec, match=r"other.yaml:1:\d+: skipped: it (tests a prompt|needs Salesforce)"):
         load_suite(Path("other.yaml"))
+
+
+def test_among_several_specs_a_skipped_one_is_reported_and_is_no_fault(spec):
+    spec("- {utterance: Hi, expectedTopic: parcels}", project=True)
+    Path("talk-testSpec.yaml").write_text("testScope: CONVERSATION_LEVEL\nsubjectName: locker\ntestCases: [{}]")
+    chosen = choose(None, agent=None, other=None, examples=False)
+    batch = batches.load_batch(chosen, other=None, examples=False, only="")
+    assert (list(batch.suites), batch.faults) == ([Path("spec.yaml")], [])
+    assert "talk-testSpec.yaml: skipped: it needs" in "".join(line.plain for line in batches.summary(batch))
+    assert [each["file"] for each in json.loads(batches.json_report(batch))["skipped"]] == ["talk-testSpec.yaml"]
+    report = ElementTree.fromstring(batches.junit_report(batch))
+    assert (report.get("skipped"), report.get("errors"), len(report.findall("*/testcase/skipped"))) == ("1", "0", 1)
 
 
 async def test_an_action_goes_by_its_tool_or_its_definition_whoever_calls_it(spec, model):  # noqa: F811
@@ -333,7 +228,10 @@ def test_neither_a_skipped_case_nor_a_stale_one_is_a_pass_anywhere(spec, tempora
     path = spec(cases, project=True)
     with ScriptedModel(CHAT * 2) as scripted:
         reports = ["--junit", "r.xml", "--json", "r.json", "--save-examples", "e.toml"]
-        done = run_test(scripted, temporal, path, "--jobs", "1", *reports)
+        done = run_test(scripted, temporal, path, "--jobs", "1", "--min-pass-rate", "0.5", *reports)
+        listed = run_test(scripted, temporal, path, "--list")
+    assert (listed.returncode, len(listed.stdout.splitlines())) == (1, 3)
+    assert 'spec.yaml:5:40: error: no topic "letters"' in listed.stderr
     assert (done.returncode, len(scripted.requests)) == (1, 4), done.stderr
     assert 'spec.yaml:5:40: error: no topic "letters"' in done.stdout
     assert "Skipped in 1 case: Salesforce picks the topic Prompt_Injection before" in done.stdout
