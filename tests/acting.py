@@ -123,7 +123,8 @@ class Endpoint:
             first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
             headers = {name.lower(): value for name, value in (line.split(": ", 1) for line in lines)}
             body = await reader.readexactly(int(headers.get("content-length", 0)))
-            request = Request(*first.split()[:2], headers, json.loads(body) if body else None)
+            read = bytes.decode if "urlencoded" in headers.get("content-type", "") else json.loads
+            request = Request(*first.split()[:2], headers, read(body) if body else None)
             self.requests.append(request)
             self.asked.set()
             answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]

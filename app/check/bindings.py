@@ -9,6 +9,7 @@ from turnstep.app.check.findings import Finding
 from turnstep.app.check.offers import is_described
 from turnstep.schemas.agent import Agent, actions_of
 from turnstep.steps.actions.catalog import Catalog
+from turnstep.steps.actions.kinds.salesforce import SalesforceRunner
 
 
 def check(catalog: Catalog, compare: Compare) -> Iterator[Finding]:
@@ -34,9 +35,13 @@ def check(catalog: Catalog, compare: Compare) -> Iterator[Finding]:
 def unbound(agent: Agent, catalog: Catalog) -> Iterator[Finding]:
     first_uses = {action.target: action for action in reversed(actions_of(agent))}
     for target, action in reversed(first_uses.items()):
-        if catalog.may_bind(target):
+        runner = entry.runner if (entry := catalog.find(target)) else None
+        if isinstance(runner, SalesforceRunner) and not runner.route:
+            way_out = f'give {runner.place.key} a `target`, such as "flow://{target}"'
+            yield Finding(action.at, "unbound-target", f"{quote(target)} names nothing in the org; {way_out}")
+        elif catalog.may_bind(target):
             continue
-        if reason := catalog.why_unbound(target):
+        elif reason := catalog.why_unbound(target):
             message = f"nothing is bound to {quote(target)}, and the org cannot run it: {reason}"
             yield Finding(action.at, "unbound-target", message)
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from turnstep.agentscript import Diagnostic
@@ -25,17 +25,20 @@ class Checked:
     file: str
     diagnostics: list[Diagnostic]
     agent: Agent | None = None
+    catalog: Catalog | None = None
+    """The bindings that the agent was checked against."""
+    lines: Sequence[str] = ()
 
     def without(self, codes: Collection[str]) -> Checked:
         kept = [found for found in self.diagnostics if found.severity == "error" or found.code not in codes]
-        return Checked(self.file, kept, self.agent)
+        return replace(self, diagnostics=kept)
 
 
 def check_script(file: str, catalog: Catalog | None = None, compare: Compare = collisions.check) -> Checked:
     script = parse_file(file)
     found = diagnostics(findings(script.agent, catalog, compare), file, script.lines) if script.agent else []
     in_order = sorted([*script.diagnostics, *found], key=lambda one: (one.line or 0, one.column or 0))
-    return Checked(file, in_order, script.agent)
+    return Checked(file, in_order, script.agent, catalog, script.lines)
 
 
 def findings(agent: Agent, catalog: Catalog | None, compare: Compare = collisions.check) -> Iterator[Finding]:

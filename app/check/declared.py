@@ -83,6 +83,6 @@ def _declared_in(reference: str, folder: Path, catalog: Catalog | None, compare:
         file = f"{reference}:{name}" if name else reference
         # With no configuration to say otherwise, the actions beside an agent are the ones that it means.
         found_in = findings(agent, catalog or (own if functions else None), compare)
-        yield Checked(file, diagnostics(found_in, file), agent)
+        yield Checked(file, diagnostics(found_in, file), agent, catalog)
     if not functions and not agents:
         yield failed(reference, "unreadable", "this holds no Agent, and no function marked with @action")

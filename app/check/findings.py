@@ -28,6 +28,7 @@ RULES = {
     "hosted-topic": "a topic that only Salesforce can run",
     "unbound-target": "a target that the configuration does not bind",
     "project-layout": "a Salesforce project with a missing package directory, or two agents of one name",
+    "org-difference": "with --org, an input or an output that differs from the org's, and may still work",
     "unguarded-write": "a write with no `confirm`, `check` or `guarded`, in an agent that reads untrusted text",
     "unasked-question": "a `question` or an `approver` on an action that never needs a yes",
     "hidden-guarded-input": "a `question` that does not show a guarded input",

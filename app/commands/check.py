@@ -41,14 +41,24 @@ def check(
     meaning: Annotated[
         bool | None, typer.Option(help="Compare meanings too. Default: if the embedding model is on this machine.")
     ] = None,
+    org: Annotated[
+        bool, typer.Option("--org", help="Sign in to the Salesforce org, and compare each action with its description.")
+    ] = False,
 ) -> None:
-    """Check agents and actions, offline."""
+    """Check agents and actions. Only --org makes a connection."""
     if outline + graph + (output is Format.JSON) > 1:
         raise typer.BadParameter("choose one of --outline, --graph and --format json")
+    if org and (outline or graph):
+        raise typer.BadParameter("--org goes with neither --outline nor --graph")
     disabled = _codes(disable or [])
     # A view of the given scripts needs no binding, so a configuration that is broken does not stand in its way.
     compare = _comparison(False if outline or graph else meaning, disabled)
-    results = [one.without(disabled) for one in _run(paths or [], config, compare, bindings=not (outline or graph))]
+    results = _run(paths or [], config, compare, bindings=not (outline or graph))
+    if org:
+        from turnstep.app.check.org import with_org
+
+        results = with_org(results)
+    results = [one.without(disabled) for one in results]
 
     if outline:
         _print_outlines(results)

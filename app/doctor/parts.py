@@ -10,9 +10,10 @@ from turnstep.app.check.models import unknown_fallbacks
 from turnstep.app.doctor.embeddings import embedding_parts
 from turnstep.app.doctor.findings import Finding, Part, Trial
 from turnstep.app.doctor.models import model_parts
-from turnstep.app.doctor.services import cache, mcp_server, temporal
+from turnstep.app.doctor.services import cache, mcp_server, salesforce, temporal
 from turnstep.app.project.hosted import config_file, hosted_by_default
 from turnstep.app.project.layout import Project, ProjectError
+from turnstep.app.samples import simulate
 from turnstep.schemas.agent import actions_of
 from turnstep.schemas.bindings import McpBinding
 from turnstep.schemas.config import Config
@@ -61,6 +62,7 @@ def parts_of(settings: Settings, faults: list[str]) -> list[Part]:
             for name, binding in config.bindings.items()
             if isinstance(binding, McpBinding)
         ),
+        *([Part("Salesforce", salesforce(config.salesforce, config))] if config.salesforce else []),
         *model_parts(settings, config),
         *embedding_parts(settings, config),
     ]
@@ -112,12 +114,13 @@ async def _project(config: Config) -> Trial:
     catalog = None
     try:
         idle = Selector(Settings.model_construct()).select  # A registry needs one, though nothing runs here.
-        catalog = (await asyncio.to_thread(Registry, config, fragments, select=idle)).catalog
+        # With a simulation the org's secrets are not read, and they have a part of their own.
+        catalog = (await asyncio.to_thread(Registry, config, fragments, select=idle, simulate=simulate)).catalog
     except ConfigError as error:
         yield Finding("wrong", str(error))
     for agent in agents:
         targets = dict.fromkeys(action.target for action in actions_of(agent))
-        if unbound := ", ".join(target for target in targets if catalog and not catalog.may_bind(target)):
+        if catalog and (unbound := ", ".join(catalog.with_reason(t) for t in targets if not catalog.may_bind(t))):
             yield Finding("wrong", f"the agent {agent.name} has no binding for {unbound}. Add each under [bindings].")
         else:
             yield Finding("ok", f"the agent {agent.name} loads")

@@ -1,4 +1,4 @@
-"""The trials of Temporal, the shared cache and an MCP server."""
+"""The trials of Temporal, the shared cache, an MCP server and a Salesforce org."""
 
 from contextlib import aclosing
 from importlib.util import find_spec
@@ -12,12 +12,13 @@ from temporalio.service import RPCError, RPCStatusCode
 from turnstep.app.doctor.findings import Finding, Trial
 from turnstep.app.local.stack import has_temporal_address
 from turnstep.schemas.bindings import McpBinding
-from turnstep.schemas.config import Config
+from turnstep.schemas.config import Config, SalesforceSettings
 from turnstep.steps.actions.kinds.mcp import McpRunner
 from turnstep.steps.actions.runner import Context
 from turnstep.steps.config.references import Place, Variables
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.hosting.lifecycle import REFUSALS, temporal_connection
+from turnstep.steps.salesforce.org import Org
 from turnstep.workflows.conversation import display
 
 
@@ -119,3 +120,12 @@ async def mcp_server(name: str, binding: McpBinding, config: Config) -> Trial:
         await runner.close()
     tools = len(runner.module.actions or ()) if runner.module else 1
     yield Finding("ok" if tools else "note", f"it offers {tools} tool{'s' * (tools != 1)}")
+
+
+async def salesforce(settings: SalesforceSettings, config: Config) -> Trial:
+    """Nothing is asked of the org, which logs each sign-in and counts each request."""
+    org = Org(settings, Place(config.file, "salesforce"), config.folder, Variables())
+    org.prepare()
+    way = "the `sf` command" if settings.alias else "client credentials" if settings.client_secret else "a key"
+    yield Finding("ok", f"it is set to sign in with {way}, and to use version {org.version}.0 of the API")
+    yield Finding("note", "the org is not called. `turnstep check --org` signs in, and compares each action with it.")

@@ -57,7 +57,7 @@ class Catalog:
         self.runners: list[Runner[Any]] = []
         """One for each binding that was declared."""
         in_file, in_python, variables = Place(config.file), Place(None), Variables()
-        org = config.salesforce and Org(config.salesforce, in_file / "salesforce", config.folder, variables)
+        org = Org(config.salesforce, in_file / "salesforce", config.folder, variables) if config.salesforce else None
         self.context = Context(config.folder, variables, select, org)
         self._rest = SalesforceRunner(SalesforceBinding(), org.place, self.context) if org else None
         self._in_org: dict[tuple[str, str], Entry] = {}
@@ -86,7 +86,7 @@ class Catalog:
         if not isinstance(runner, SalesforceRunner) or runner.route or "://" not in target:
             return entry
         if (name, target) not in self._in_org and not _why_not_in_org(target):
-            self._in_org[name, target] = Entry(name, runner.for_target(target), entry and entry.module_id)
+            self._in_org[name, target] = Entry(name, runner.for_target(target), entry.module_id if entry else None)
         return self._in_org.get((name, target))
 
     def why_unbound(self, target: str) -> str | None:

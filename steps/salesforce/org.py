@@ -47,6 +47,9 @@ class Org:
             self._credentials = way(self.settings, self.place, self._folder, self.variables)
         return self._credentials
 
+    async def sign_in(self) -> None:
+        await self._session_after(None, SIGN_IN_SECONDS)
+
     async def invoke(self, route: Route, inputs: Any, action_id: str, seconds: float) -> Response:
         """`seconds` bounds each wait for a session, so that a slow one is never taken for a lost answer."""
         return await self._request("POST", route.path, route.since, {"inputs": [inputs]}, action_id, seconds)

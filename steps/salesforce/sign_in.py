@@ -60,7 +60,9 @@ class OAuth:
     def __init__(self, settings: SalesforceSettings, place: Place, folder: Path, variables: Variables) -> None:
         self._place, self._variables = place, variables
         given = settings.model_dump(exclude_none=True, exclude={"timeout", "api_version"})
-        self._given = variables.fill_table(given, place)
+        # What `variables` fills is redacted from results, where a user's name or a path may well belong.
+        plain = {key: given.pop(key) for key in given.keys() & {"username", "audience", "private_key_file"}}
+        self._given = variables.fill_table(given, place) | Variables().fill_table(plain, place)
         check_address(self._given["url"], place / "url")
         self._url = self._given["url"].rstrip("/")
         self._key = None if settings.client_secret else self._read_key(folder)
@@ -124,7 +126,7 @@ class Alias:
     """An org that the `sf` command has signed in to. Raises `ConfigError` when built."""
 
     def __init__(self, settings: SalesforceSettings, place: Place, folder: Path, variables: Variables) -> None:
-        self._alias = variables.fill(settings.alias or "", place / "alias")
+        self._alias = Variables().fill(settings.alias or "", place / "alias")
         self._folder, self._variables = folder, variables
         if not re.fullmatch(r"\w[\w @.+'-]*", self._alias):
             raise (place / "alias").error("must be an alias or a username, as `sf org list` shows it")

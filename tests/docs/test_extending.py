@@ -67,7 +67,7 @@ async def test_the_packages_model_picks_an_action_that_its_kind_runs(run, tempor
         ("", "", "0 errors"),
         ("query =", "qeury =", 'bindings.stock_level.qeury: unknown key; did you mean "query"?'),
         ("SELECT count", "DELETE", "bindings.stock_level.query: must be a SELECT"),
-        ('"sqlite"', '"sqlight"', "use one of activity, http, mcp, prompt, python, sqlite, workflow"),
+        ('"sqlite"', '"sqlight"', "use one of activity, http, mcp, prompt, python, salesforce, sqlite, workflow"),
     ],
 )
 def test_the_kinds_keys_are_checked_like_ours(run, tmp_path, right, wrong, said):

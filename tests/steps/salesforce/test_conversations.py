@@ -4,6 +4,9 @@ import logging
 import uuid
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from temporalio.client import Client
 from temporalio.worker import Worker
 
@@ -14,6 +17,7 @@ from turnstep.app.connection import report_unbound
 from turnstep.app.samples import simulate
 from turnstep.app.specs.plugin import _StubRegistry
 from turnstep.schemas import Call, Config
+from turnstep.steps.telemetry import content, signals
 from turnstep.testing import ScriptedModel, ScriptedOrg, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
@@ -119,6 +123,26 @@ async def test_a_write_whose_answer_was_lost_is_never_sent_again(shop, org, turn
     assert "refund" not in [tool["function"]["name"] for tool in shop[0].model.requests[-1]["tools"]]
 
 
+async def test_a_script_that_runs_a_lost_write_again_does_not_send_it(temporal, queue, org):
+    agent = loaded("""
+start_agent orders:
+    actions:
+        refund:
+            target: "flow://Refund"
+            inputs:
+                order: string
+    before_reasoning:
+        run @actions.refund
+            with order="A1"
+""")
+    org.fail_next("lost_answer")
+    async with hosting(temporal, queue, agent, lambda _: say("Hm."), config=Config(salesforce=org.settings)) as host:
+        conversation = host.conversation()
+        turns = [await conversation.send(text) for text in ("Refund A1", "Again")]
+    failures = [entry.failure for turn in turns for entry in turn.trace if getattr(entry, "target", None)]
+    assert ([each.outcome_unknown for each in failures], posts(org)) == ([True, True], 1)
+
+
 async def test_a_target_that_the_org_cannot_run_fails_with_the_reason(org, turn):
     [ran] = await turn(call("notify"))
     assert "wrap it in a flow" in ran.failure.message
@@ -126,7 +150,9 @@ async def test_a_target_that_the_org_cannot_run_fails_with_the_reason(org, turn)
 
 
 @pytest.mark.parametrize("fails", [False, True])
-async def test_what_the_org_echoes_of_a_secret_is_in_no_history_log_or_prompt(shop, org, turn, caplog, fails):
+async def test_what_the_org_echoes_of_a_secret_is_in_no_history_log_span_or_prompt(
+    shop, org, turn, caplog, monkeypatch, fails
+):
     def echo(_):
         text = f"heard {org.tokens[-1]} and {org.settings.client_secret}"
         if fails:
@@ -134,13 +160,17 @@ async def test_what_the_org_echoes_of_a_secret_is_in_no_history_log_or_prompt(sh
         return {"status": text}
 
     caplog.set_level(logging.DEBUG)
+    (provider := TracerProvider()).add_span_processor(SimpleSpanProcessor(spans := InMemorySpanExporter()))
+    monkeypatch.setattr(signals, "tracer", provider.get_tracer("test"))
+    monkeypatch.setenv(content.SWITCH, "true")
     org.action("flow://Refund", echo)
     org.expire_tokens()
     await turn(REFUND)
     [history] = await shop[0].runs(turn.conversation)
     stored = b"".join(event.SerializeToString() for event in history.events).decode(errors="replace")
-    assert "heard [redacted] and [redacted]" in stored
-    for text in (stored, caplog.text, str(shop[0].model.requests[-1])):
+    traced = "".join(span.to_json() for span in spans.get_finished_spans())
+    assert "heard [redacted] and [redacted]" in stored and "heard [redacted]" in traced
+    for text in (stored, traced, caplog.text, str(shop[0].model.requests[-1])):
         assert not [secret for secret in (*org.tokens, org.settings.client_secret) if secret[-16:] in text]
 
 
@@ -163,7 +193,7 @@ async def test_a_simulation_needs_no_secret_and_keeps_a_bindings_terms(temporal,
 @pytest.mark.parametrize("live", [False, True])
 async def test_an_agents_tests_reach_the_org_only_when_live(org, live):
     request = Call(target="flow://Refund", action_id="refund", parameters={"order": "A1"}, key="k")
-    async with _StubRegistry(Config(salesforce=org.settings), {}, None, live=live) as registry:
+    async with _StubRegistry(Config(salesforce=org.settings), {}, None, set(), live=live) as registry:
         await registry._runner(request).run(request, 1)
     assert bool(org.requests) == live
 
