@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 MANIFEST = "sfdx-project.json"
 IGNORE_FILE = ".forceignore"
+PUBLISHED = "genAiPlannerBundles"
+"""Publishing an agent puts a copy of its script here, in base64, and still names it `.agent`."""
 CONFIG = "turnstep.toml"
 _OF_AGENTS = re.compile(r"[^.].*\.(agent|ya?ml|(ai\w+Definition|bot|genAiPlannerBundle)(-meta\.xml)?)", re.IGNORECASE)
 
@@ -66,6 +68,8 @@ class Project:
     def why_left_out(self, file: Path, *, metadata: bool = True) -> str | None:
         """Metadata must be in a package directory. A YAML spec is none, and may be anywhere."""
         file = absolute(file)
+        if file.suffix == ".agent" and PUBLISHED in file.parent.parts[-3:]:
+            return f"encoded by Salesforce under {PUBLISHED}"
         if metadata and not any(map(file.is_relative_to, self.packages)):
             return f"outside the package directories of {MANIFEST}"
         for folder in file.parents:

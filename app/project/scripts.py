@@ -14,13 +14,12 @@ from pathlib import Path
 
 from turnstep.agentscript import Script, ScriptError
 from turnstep.agentscript.loading import parse_file
-from turnstep.app.project.layout import MANIFEST, Project, ProjectError, shown
+from turnstep.app.project.layout import MANIFEST, PUBLISHED, Project, ProjectError, shown
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.names import suggestion
 
 _VERSIONED = re.compile(r"(.+)_v?(\d+)", re.IGNORECASE)
 _NAME_LINE = re.compile(r'\s+(?:developer|agent)_name:\s*"(\w+)"')
-_BUILDER_FOLDERS = ("bots", "genAiPlannerBundles")
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,7 @@ class Source:
 
     @property
     def family(self) -> str:
-        """The bundle's name without its version."""
-        return found[1] if (found := _VERSIONED.fullmatch(self.bundle)) else self.bundle
+        return _family(self.bundle)
 
     @property
     def version(self) -> float:
@@ -99,7 +97,7 @@ class Scripts:
 
     def why_empty(self) -> str:
         if reasons := dict.fromkeys(self._left_out.values()):
-            return f"every script of the project is {' or '.join(reasons)}; give the path of one to use it"
+            return f"every script of the project is {' or '.join(reasons)}"
         folders = ", ".join(str(shown(folder)) for folder in self._project.packages)
         return f"there is no .agent file in the package directories of {MANIFEST} ({folders})"
 
@@ -113,7 +111,8 @@ class Scripts:
             if wanted in (source.bundle.casefold(), source.name.casefold()):
                 return f"{missing}: {source.path} is {reason}; give that path to use it"
         for folder in dict.fromkeys(file.parent for file in self._project.files):
-            if folder.parent.name in _BUILDER_FOLDERS and folder.name.casefold() == wanted:
+            spellings = (folder.name.casefold(), _family(folder.name).casefold())
+            if folder.parent.name in ("bots", PUBLISHED) and wanted in spellings:
                 return f"{missing}: {shown(folder)} has no Agent Script; retrieve its AiAuthoringBundle, if it has one"
         if not self.sources:
             return f"{missing}: {self.why_empty()}"
@@ -132,6 +131,11 @@ def current(name: str, sources: list[Source]) -> Source:
         paths = " or ".join(str(source.path) for source in rivals)
         raise ProjectError(f'"{name}" could be {paths}; give the path of one, or put the others in .forceignore')
     return rivals[0]
+
+
+def _family(name: str) -> str:
+    """A bundle's name without its version."""
+    return found[1] if (found := _VERSIONED.fullmatch(name)) else name
 
 
 def called_name(target: str) -> str | None:

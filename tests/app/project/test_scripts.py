@@ -1,5 +1,6 @@
 """Finding a project's agents by name, and `check` among them."""
 
+import base64
 import json
 import re
 from pathlib import Path
@@ -78,6 +79,15 @@ def test_only_the_nearest_forceignore_applies(project):
     project.write("force-app/.forceignore", "/main/default/*/Spa/\n")
     desk, _ = project.agent("Desk"), project.agent("Spa")
     assert found() == desk
+
+
+def test_the_encoded_copy_of_a_published_script_is_no_agent(project):
+    desk, published = project.agent("Desk"), f"{DEFAULT}/genAiPlannerBundles/Desk_v3"
+    project.write(f"{published}/Desk_v3.genAiPlannerBundle", "<GenAiPlannerBundle/>")
+    project.write(f"{published}/agentScript/Desk_v3_definition.agent", base64.b64encode(desk.read_bytes()))
+    assert (found(), list(checked("."))) == (desk, ["Desk.agent"])
+    desk.unlink()
+    assert "Desk_v3 has no Agent Script; retrieve its AiAuthoringBundle" in refusal("Desk")
 
 
 def test_a_missing_agent_is_explained(project):
