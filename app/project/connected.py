@@ -15,8 +15,9 @@ from typing import Annotated, Any
 from pydantic import Field
 from temporalio import activity
 
+from turnstep.app.project.escalation import ESCALATED
 from turnstep.schemas import limits
-from turnstep.schemas.agent import Agent
+from turnstep.schemas.agent import DEFAULT_ESCALATION, Agent
 from turnstep.schemas.bindings import PythonBinding
 from turnstep.schemas.connected import USER_MESSAGE
 from turnstep.schemas.consent import Confirmation
@@ -30,6 +31,7 @@ CALLERS = "turnstep_callers"
 # It is a whole turn, and on the local model one takes minutes. A dead worker is noticed by its heartbeat.
 TURN_SECONDS = 3600
 _ENDING_SECONDS = 10
+_BEYOND_ME = "I cannot help with this myself."
 _WORD_FOR_WORD = "Give the user this text word for word, or their answer will not count."
 
 
@@ -75,9 +77,10 @@ class Connector:
             raise ActionFailed("escalate", f"{name} did not take the message: {error}") from None
         if turn.error:
             raise ActionFailed("escalate", f'The turn of {name} failed; see conversation "{conversation.id}".')
-        if turn.status == "escalated":  # Taking over cancels this very call.
-            await asyncio.shield(_escalate(conversation, callers[-1], turn, name))
         result: Json = {"text": turn.reply, "conversation": conversation.id}
+        if turn.status == "escalated":  # The caller escalates in its place, and says so itself.
+            await conversation.end()
+            result |= {ESCALATED: True, "text": turn.reply.removesuffix(DEFAULT_ESCALATION).strip() or _BEYOND_ME}
         if turn.confirmation and turn.confirmation.approver == "user":
             result["note"] = _WORD_FOR_WORD
         if unused := [each for each, variable in names.items() if not variable]:
@@ -147,13 +150,3 @@ async def _was_put_to_user(question: Confirmation, text: str, users_own: str) ->
     # A message that was already queued begins at the instant when the turn before it ends.
     ended = began + timedelta(seconds=turns[0].seconds, milliseconds=2)
     return began <= asked <= ended < datetime.fromisoformat(running.started_at)
-
-
-async def _escalate(called: ConversationClient, caller_id: str, turn: TurnResult, actor: str) -> None:
-    """Staff must find the conversation that the user is in."""
-    caller = ConversationClient(activity.client(), caller_id)
-    await called.end()
-    with suppress(ConversationError):  # It has ended, or a person has it already.
-        await caller.take_over(actor=actor[: limits.ACTOR_CHARACTERS])
-        if turn.reply:
-            await caller.announce(turn.reply, message_id=f"escalated-{turn.message_id}")

@@ -63,6 +63,7 @@ def load_suite(
     hosted = Hosted([each for _, each in agents], config)
     if project := Project.around(*folders):
         connect(hosted, project)
+    agents = [(source, each) for (source, _), each in zip(agents, hosted.agents, strict=True)]
     subjects = versions(agents, config := hosted.config)
 
     name = (document and document["name"].text()) or subjects[0].agent.name

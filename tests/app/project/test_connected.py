@@ -68,8 +68,11 @@ async def resort(tmp_path_factory, temporal):
     folder, queue, calls = Folder(tmp_path_factory.mktemp("resort")), f"test-{uuid.uuid4()}", []
     folder.agent("Desk", script=DESK)
     folder.agent("Spa", script=SPA)
+    folder.agent("Sticky", script=DESK.replace('"Desk"', '"Sticky"\n  runtime:\n    reset_to_initial_node: False', 1))
     with contextlib.chdir(folder.root):
-        hosted = hosted_by_default(Config(agent={name: {"cache_variants": 0} for name in ("Desk", "Day_Spa")}))
+        hosted = hosted_by_default(
+            Config(agent={name: {"cache_variants": 0} for name in ("Desk", "Sticky", "Day_Spa")})
+        )
     with ScriptedModel() as model, pytest.MonkeyPatch.context() as patch:
         for name, value in model.environment.items():
             patch.setenv(name, value)
@@ -143,13 +146,15 @@ async def test_a_yes_that_was_sent_before_the_question_does_not_count(desk, mode
     assert not calls
 
 
-async def test_an_escalation_reaches_the_conversation_that_the_user_is_in(desk, model):
-    model.script(call("hand_over"), call("person"))
+@pytest.mark.parametrize(("agent", "tool"), [("Desk", "hand_over"), ("Sticky", "consult")])
+async def test_an_escalation_reaches_the_conversation_that_the_user_is_in(resort, model, agent, tool):
+    desk = ConversationClient(resort[0], str(uuid.uuid4()), agent=agent, task_queue=resort[1])
+    model.script(call(tool), call("person"), call("escalate"), say("Back with you."))
     turn = await desk.send("A person, please")
-    assert (turn.error, turn.stopped, (await desk.state()).status) == (None, True, "escalated")
-    while not (later := (await desk.transcript()).turns[1:]):  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
-    assert later[0].reply.startswith("I am passing you on to a person")
+    assert (turn.status, turn.reply.count("I am passing you on to a person")) == ("escalated", 1)
+    await desk.hand_back()
+    turn = await desk.send("Hello?")
+    assert (turn.status, turn.topic, turn.reply) == ("open", "desk", "Back with you.")
 
 
 async def test_an_agent_that_ended_its_session_begins_afresh(desk, model):
