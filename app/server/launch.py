@@ -64,7 +64,7 @@ async def launch(
             serving(Gateway(connection, queue, agents, timeout), listener, token, visitors, terms),
         ):
             if plugin:
-                report_unbound(plugin, agents.names, simulate=simulate)
+                report_unbound(plugin, [each.name for each in plugin._declared_agents], simulate=simulate)
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             print(f'Serving {", ".join(agents.names) or "agents"} from task queue "{queue}".', file=sys.stderr)
             if terms:

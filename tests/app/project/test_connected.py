@@ -13,7 +13,7 @@ from temporalio.worker import Worker
 from tests.app.project.projects import Folder
 from turnstep.app.project.hosted import hosted_by_default
 from turnstep.app.samples import simulate
-from turnstep.schemas import limits
+from turnstep.schemas import PythonBinding, limits
 from turnstep.schemas.config import Config
 from turnstep.steps.config.file import load_config
 from turnstep.testing import ScriptedModel, call, say
@@ -49,11 +49,14 @@ start_agent spa:
     book:
       target: "flow://Book"
       require_user_confirmation: True
+    refund:
+      target: "flow://Refund"
   reasoning:
     instructions: |
       The guest is in room {!@variables.guest_room}.
     actions:
       book: @actions.book
+      refund: @actions.refund
       person: @utils.escalate
       bye: @utils.end_session
       back: @utils.transition to @connected_subagent.desk
@@ -79,6 +82,7 @@ async def resort(tmp_path_factory, temporal):
         plugin = TurnstepPlugin(
             agents=hosted.everyone,
             config=hosted.config,
+            bindings={"Refund": PythonBinding(function=lambda: "Refunded", confirm=True, approver="staff")},
             settings=Settings(),
             simulate=lambda made: calls.append(made) or simulate(made),
         )
@@ -155,6 +159,16 @@ async def test_an_escalation_reaches_the_conversation_that_the_user_is_in(resort
     await desk.hand_back()
     turn = await desk.send("Hello?")
     assert (turn.status, turn.topic, turn.reply) == ("open", "desk", "Back with you.")
+
+
+async def test_staff_approve_in_the_called_agents_conversation(resort, desk, model):
+    model.script(call("hand_over"), call("refund"), call("hand_over"), say("It is refunded."))
+    await desk.send("My money back")
+    turn = await desk.send("yes")
+    assert "approval of our staff" in turn.reply
+    [called] = [entry.outputs["conversation"] for entry in turn.trace if entry.kind == "ran"]
+    spa = ConversationClient(resort[0], called)
+    assert (await spa.confirm((await spa.state()).confirmation.id, actor="staff")).reply == "It is refunded."
 
 
 async def test_an_agent_that_ended_its_session_begins_afresh(desk, model):

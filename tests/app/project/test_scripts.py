@@ -62,6 +62,8 @@ def test_two_agents_of_one_name_are_both_named_and_stop_no_other(project):
     assert found("Spa") == spa
     assert refusal() == "the project has 2 agents; name one of Desk, Spa"
     assert checked(".")["sfdx-project.json"] == ["project-layout"] * 2
+    project.write("turnstep.toml", '[check]\ndisable = ["project-layout"]\n')
+    assert not checked(".")["sfdx-project.json"]
 
 
 @pytest.mark.parametrize("pattern", ["**/old/**", "OLD/", "force-app/main/old", "*.agent\n!Desk.agent", "!\nold  "])
