@@ -28,8 +28,6 @@ def check_all(paths: Sequence[str], config: Path | None, compare: Compare) -> It
     """Check `paths` against `config` if there is one, and otherwise each against its nearest."""
     if not paths and (root := layout.root_of(Path())) and (root == Path.cwd() or not _first_in([Path()])):
         paths = [str(layout.shown(root)), *([str(config)] if config and config.suffix == ".toml" else [])]
-    for path in filter(os.path.isdir, paths):
-        yield from salesforce_project.faults(Path(path))
     for file, project in _projects(paths, config).items():
         if file is None:
             yield from (one for path in project.paths for one in check_path(path, compare))
@@ -54,6 +52,8 @@ def check_path(
         yield from (check_script(str(script), catalog, compare) for script in scripts)
         if not scripts:
             yield failed(file, "unreadable", "there is no .agent file in this folder")
+    elif found.name == layout.MANIFEST and os.path.isfile(found):  # noqa: PTH113
+        yield from salesforce_project.faults(found.parent)
     elif path.endswith(".py") or (":" in path and not path.endswith(".agent") and not os.path.exists(found)):  # noqa: PTH110
         # Loading actions is slow, and a check of scripts alone has no time for it.
         from turnstep.app.check.declared import check_python
@@ -116,6 +116,8 @@ def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Pr
         own = config or _first_in([Path(path)])
         if is_root := own is not None and own.resolve().parent == Path(path).resolve():
             project_of(own).whole = True
+        if os.path.isfile(manifest := Path(path, layout.MANIFEST)):  # noqa: PTH113
+            project_of(own).paths.append(str(manifest))
         scripts = scripts_under(Path(path))
         for script in scripts:
             inner = _first_in(folder for folder in script.parents if folder.is_relative_to(path))

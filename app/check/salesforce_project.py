@@ -36,8 +36,7 @@ def counted(scripts: list[Path], folder: Path) -> list[Path]:
 
 def faults(folder: Path) -> Iterator[Checked]:
     """Those of the project whose root this is, if it has any."""
-    if root_of(folder) != (root := absolute(folder)):
-        return
+    root = absolute(folder)
     project, manifest = Project(root, root), str(shown(root / MANIFEST))
     try:
         found = [Diagnostic(manifest, "warning", CODE, message) for message in _warnings(project)]
