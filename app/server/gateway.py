@@ -22,6 +22,7 @@ from turnstep.app.server.problems import Refused
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import ConversationState, TurnResult
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.repeats import restored
 
 Result = TypeVar("Result")
 CHECK_SECONDS = 2
@@ -88,20 +89,22 @@ class Gateway:
         update = UpdateRef(workflow_execution=WorkflowExecution(workflow_id=conversation.id), update_id=message_id)
         request = PollWorkflowExecutionUpdateRequest(namespace=client.namespace, update_ref=update)
         try:
-            outcome = (await self.read(client.workflow_service.poll_workflow_execution_update(request))).outcome
+            polled = await self.read(client.workflow_service.poll_workflow_execution_update(request))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
             return await self._turn_in_earlier_runs(conversation, message_id)
-        if outcome.HasField("failure"):
+        if (outcome := polled.outcome).HasField("failure"):
             failure = await client.data_converter.decode_failure(outcome.failure)
             if isinstance(failure, ApplicationError) and failure.type == "Conflict":
                 raise Refused("conflict", failure.message)
             raise Refused("ended", "the conversation ended before this message's turn")
         if not outcome.HasField("success"):
             return None
-        turn: TurnResult = (await client.data_converter.decode(outcome.success.payloads, [TurnResult]))[0]
-        return turn
+        [stored] = await client.data_converter.decode(outcome.success.payloads)
+        run = client.get_workflow_handle(conversation.id, run_id=polled.update_ref.workflow_execution.run_id)
+        base = await self.read(run.get_update_handle(stored["like"]).result()) if "like" in stored else None
+        return restored(stored, base)
 
     async def message(self, conversation: ConversationClient, first: str, second: str) -> TurnResult | Accepted:
         """The turn of the first of two ids that a message has, or that id while it waits or runs."""

@@ -85,6 +85,14 @@ async def test_a_sender_can_take_a_handle_and_follow_the_turn(site, path):
     assert problem(await site.http.get(f"{path}/messages/unknown/events")) == (404, "not_found")
 
 
+async def test_a_lean_turn_is_whole_when_it_is_asked_for_by_its_message(temporal, queue, path):
+    async with served(temporal, queue, settings={"lean": True}) as site:
+        sent = [(await send(site, path, "the same", key=key)).json() for key in "ab"]
+        assert [(await site.http.get(f"{path}/messages/{key}")).json() for key in "ab"] == sent
+        async with site.http.stream("GET", f"{path}/messages/b/events") as response:
+            assert [each async for each in events(response)] == [("turn", sent[1])]
+
+
 async def test_a_follower_gets_each_turn_once_across_runs_until_the_end(temporal, queue, path):
     async with served(temporal, queue, settings={"max_turns_per_run": 2}) as site:
         for key in "ab":
