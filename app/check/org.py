@@ -156,7 +156,8 @@ def _fits(declared: str, known: Parameter, noun: str) -> bool | None:
     """None if it depends on the value. A script says `object` of whatever it has no type for, numbers included."""
     if declared == "object":
         return True
-    if bool(item := item_type(declared)) != known.is_list:
+    item = item_type(declared)
+    if known.is_list not in (None, bool(item)):
         return False
     ours, theirs = _FAMILY.get(item or declared), _FAMILY.get((known.type or "sobject").lower())
     if ours is None or theirs in (None, ours) or (noun, ours, known.type) == ("input", "text", "SOBJECT"):

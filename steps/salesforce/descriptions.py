@@ -11,7 +11,8 @@ class Parameter:
     name: str
     type: str | None
     """In capitals, such as `STRING` or `SOBJECT`. An Apex class has none."""
-    is_list: bool
+    is_list: bool | None
+    """None if the org does not say, as it need not of an input."""
     required: bool
     of: str | None
     """The object of a record, or the Apex class."""
@@ -34,7 +35,7 @@ def _parameters(listed: Any) -> dict[str, Parameter]:
         str(each["name"]).lower(): Parameter(
             name=str(each["name"]),
             type=str(each["type"]).upper() if each.get("type") else None,
-            is_list=isinstance(most := each.get("maxOccurs"), int) and most > 1,
+            is_list=most > 1 if isinstance(most := each.get("maxOccurs"), int) else None,
             required=each.get("required") is True,
             # Salesforce's guides have both spellings.
             of=each.get("sobjectType") or each.get("sObjectType") or each.get("apexClass"),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turnstep.schemas.config import SalesforceSettings
-from turnstep.steps.actions.declare import ActionFailed, Unanswered
+from turnstep.steps.actions.declare import ActionFailed, NotRetried, Unanswered
 from turnstep.steps.actions.kinds.http_status import Response
 from turnstep.steps.config.references import VARIABLE, Place, Variables
 from turnstep.steps.salesforce.answers import refusal
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 API_VERSION = 66
 SIGN_IN_SECONDS = 60
 PROJECT = "sfdx-project.json"
+# After one of these, a call would fare no better than the request for its description did.
+_TAKES_NO_CALLS = (401, 408, 429, 502, 503, 504)
+
+
+class Undescribed(ActionFailed):
+    """The org gives no description of an action, though it may well run it."""
 
 
 class Org:
@@ -92,7 +98,10 @@ class Org:
                 return body
             case 404, _:
                 return None
-        raise refusal(response, route.name, repeatable=True)
+        error = refusal(response, route.name, repeatable=True)
+        if isinstance(error, NotRetried) or response.status in _TAKES_NO_CALLS:
+            raise error
+        raise Undescribed(error.failure.kind, error.failure.message)
 
     async def _request(self, method: str, path: str, since: int, body: Any, name: str, seconds: float) -> Response:
         """A 401 comes before the action runs, so even a write may follow it."""

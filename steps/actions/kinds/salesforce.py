@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
 from turnstep.schemas.bindings import SalesforceBinding
@@ -11,6 +12,7 @@ from turnstep.steps.actions.declare import ActionFailed, Unanswered
 from turnstep.steps.actions.runner import Context, Runner, usual_timeout
 from turnstep.steps.config.references import Place
 from turnstep.steps.salesforce.answers import RowLocked, lost, outputs_of
+from turnstep.steps.salesforce.org import Undescribed
 from turnstep.steps.salesforce.targets import NotInOrg, Route, route_of
 from turnstep.steps.salesforce.values import inputs_for_org, may_hold_records, outputs_for_script
 
@@ -53,7 +55,10 @@ class SalesforceRunner(Runner[SalesforceBinding]):
             raise ActionFailed("escalate", f"{call.action_id} names nothing in the Salesforce org; {way_out}.")
         # What comes before the request gives up early, while it is still certain that nothing was sent.
         began, patience = time.monotonic(), (self.terms.timeout or self.org.settings.timeout) / 3
-        described = await self.org.describe(route, patience) if may_hold_records(call.parameters) else None
+        described = None
+        if may_hold_records(call.parameters):
+            with suppress(Undescribed):
+                described = await self.org.describe(route, patience)
         inputs = inputs_for_org(call.parameters, described, template=route.is_template)
         pauses = [LOCK_PAUSE_SECONDS * 2**number for number in range(self._tries - 1)]
         while True:

@@ -113,6 +113,14 @@ def test_what_a_call_makes_up_for_is_no_difference(org):
     assert checked(org.toml, "--org") == (0, [])
 
 
+@pytest.mark.parametrize(("theirs", "status"), [("STRING", 0), ("BOOLEAN", 1)])
+def test_an_input_described_without_a_count_may_be_a_list(org, monkeypatch, theirs, status):
+    described = {"inputs": [{"name": "number", "type": theirs, "required": False}], "outputs": []}
+    monkeypatch.setattr(org, "_serve", lambda *_: raw(200, described))
+    script = SCRIPT.replace("number: string", "number: list[string]").replace("total: number", "")
+    assert checked(org.toml, "--org", script=script.replace("outputs:", ""))[0] == status
+
+
 def test_an_action_that_the_org_lacks_is_an_error_with_the_nearest_name(org):
     org.action("flow://acme__ListOrders")
     status, [(_, _, message)] = checked(org.toml, "--org", script=SCRIPT.replace("//GetOrder", "//ListOrders"))

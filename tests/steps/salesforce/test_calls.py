@@ -83,6 +83,24 @@ async def test_a_record_for_apex_gets_the_type_that_the_org_describes_once(org, 
     assert sum(request.startswith("GET") for request in org.requests) == 1
 
 
+@pytest.mark.parametrize(
+    ("answer", "is_sent"),
+    [
+        *((raw(status, "<html>No</html>"), True) for status in (200, 400, 404, 405, 500, 501)),
+        (raw(403, [{"errorCode": "INSUFFICIENT_ACCESS", "message": "no"}]), True),
+        (raw(403, [{"errorCode": "REQUEST_LIMIT_EXCEEDED", "message": "no"}]), False),
+        *((raw(status, ""), False) for status in (401, 429, 503, 504)),
+    ],
+)
+async def test_an_action_with_no_description_runs_unless_the_org_takes_no_calls(
+    org, attempt, monkeypatch, answer, is_sent
+):
+    serve = org._serve
+    monkeypatch.setattr(org, "_serve", lambda method, *rest: answer if method == "GET" else serve(method, *rest))
+    failure = (await attempt(inputs={"id": ID})).failure
+    assert (failure is None, org.calls) == (is_sent, [("flow://Save", {"id": ID})] * is_sent)
+
+
 @pytest.mark.parametrize("record", [ID, {"id": ID}, {"attributes": {"type": "Account"}, "Id": ID, "Name": "A"}])
 async def test_a_template_gets_a_records_id_and_gives_its_text(org, attempt, record):
     org.action("prompt://Sum", {"promptResponse": "Hi"}, inputs={"Input:Account": "Account", "Input:Query": "string"})
