@@ -1,5 +1,6 @@
 """Variables from an application that was written for Agentforce, which may write only what an org would let it."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +11,12 @@ from turnstep.schemas.agent import CONTEXT, Variable, named_in_context
 from turnstep.schemas.conversation import FROM_APPLICATION
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import suggestion
-from turnstep.schemas.value_types import SCALARS
+from turnstep.schemas.value_types import SCALARS, item_type
 from turnstep.workflows.turn.program import Program
 from turnstep.workflows.turn.variables import InvalidVariables
 
 _LANGUAGE = "EndUserLanguage"
+_CURRENCY_CODE = re.compile(r"^[A-Z]{3} ")
 
 
 def resolved(program: Program, values: Json, current: Json | None) -> Json:
@@ -24,7 +26,7 @@ def resolved(program: Program, values: Json, current: Json | None) -> Json:
     found = {name: value for name, value in values.items() if name != FROM_APPLICATION}
     for name, given in sent.items():
         for variable in _meant(program, name):
-            value = _as_declared(given, variable)
+            value = _as_declared(given, variable.type)
             if current is None or _may_change(variable):
                 found[variable.name] = value
             elif value != current.get(variable.name):  # Many clients send the same ones with every message.
@@ -53,10 +55,12 @@ def _may_change(variable: Variable) -> bool:
     return variable.mode == "mutable" or bool(variable.mode == "linked" and named_in_context([variable], _LANGUAGE))
 
 
-def _as_declared(value: Any, variable: Variable) -> Any:
-    """That API writes money as text, and clients often write numbers and flags so too."""
-    if isinstance(value, str) and SCALARS.get(variable.type, {}).get("type") in ("number", "integer", "boolean"):
+def _as_declared(value: Any, type_name: str) -> Any:
+    """That API writes money as text, like "USD 10.40", and clients often write numbers and flags as text too."""
+    if isinstance(value, list) and (item := item_type(type_name)):
+        return [_as_declared(each, item) for each in value]
+    if isinstance(value, str) and SCALARS.get(type_name, {}).get("type") in ("number", "integer", "boolean"):
         with suppress(ValueError):
-            if isinstance(read := from_json(value.lower(), allow_inf_nan=False), int | float):
+            if isinstance(read := from_json(_CURRENCY_CODE.sub("", value).lower(), allow_inf_nan=False), int | float):
                 return read
     return value

@@ -16,10 +16,10 @@ async def test_variables_of_every_type_arrive_as_the_script_declares_them(client
         typed("$Context.verified", "Boolean", True),
         typed("receipt", "DateTime", "2026-03-31T14:30:00Z"),
         typed("day", "Date", "2026-03-31"),
-        typed("budget", "Money", "12.50"),
+        typed("budget", "Money", "USD 12.50"),
         typed("gift", "Boolean", True),
         typed("address", "Object", [city, typed("more", "Object", [typed("floor", "Number", 3)])]),
-        typed("sizes", "List", [{"type": "Number", "value": 38}, 39]),
+        typed("sizes", "List", [{"type": "Number", "value": 38}, 39, {"type": "Money", "value": "40.50"}]),
         typed("extra", "Json", {"as": [city]}),
     ]
     said(await client.start(variables=given))
@@ -34,7 +34,7 @@ async def test_variables_of_every_type_arrive_as_the_script_declares_them(client
         "budget": 12.5,
         "gift": True,
         "address": {"city": "Oslo", "more": {"floor": 3}},
-        "sizes": [38, 39],
+        "sizes": [38, 39, 40.5],
         "extra": {"as": [city]},
     }
 
