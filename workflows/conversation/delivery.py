@@ -99,7 +99,8 @@ class Delivery:
         pauses = deque(_PAUSE_SECONDS)
         while True:
             try:
-                return self._seen(await self._deliver(name, options, wait))
+                result: Result = await self._deliver(name, options, wait)
+                return self._seen(result)
             except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
                 # The SDK wraps the caller's own cancellation, which would break Ctrl-C and asyncio.timeout.
                 cause = error if isinstance(error, RPCError) else error.__cause__ or error
