@@ -22,7 +22,8 @@ _PUBLISHED = re.compile(r"^p_16j[0-9A-Za-z]{12}_|_(16j|179)[0-9A-Za-z]{12}$")
 
 def topic_name(name: str, topics: Collection[str]) -> str:
     """The script's own name for a topic, or else the name without the org's ids."""
-    if name in topics or (name := _PUBLISHED.sub("", name)) in topics or name not in (*FILTERS, *STANDARD_TOPICS):
+    plain = _PUBLISHED.sub("", name)
+    if (name := _known([name, plain], topics) or plain) in topics or name not in (*FILTERS, *STANDARD_TOPICS):
         return name
     return next((topic for topic in topics if _letters(topic) == _letters(name)), name)
 
@@ -30,7 +31,7 @@ def topic_name(name: str, topics: Collection[str]) -> str:
 def action_name(name: str, known: Collection[str]) -> str:
     """A standard action is reported with its namespace, as in `EmployeeCopilot__QueryRecords`."""
     plain = _PUBLISHED.sub("", name)
-    return next((each for each in (name, plain, plain.partition("__")[2]) if each in known), name)
+    return _known([name, plain, plain.partition("__")[2]], known) or name
 
 
 def why_no_topic(name: str) -> str | None:
@@ -40,6 +41,14 @@ def why_no_topic(name: str) -> str | None:
     if name in STANDARD_TOPICS:
         return f"{name} is a standard topic of Salesforce's, and the script has none like it"
     return None
+
+
+def _known(spellings: list[str], known: Collection[str]) -> str | None:
+    """An org's names are the same in any letter case, but a script may have two that differ in nothing else."""
+    if exact := next((each for each in spellings if each in known), None):
+        return exact
+    alike = {name for name in known if name.lower() in map(str.lower, spellings)}
+    return alike.pop() if len(alike) == 1 else None
 
 
 def _letters(name: str) -> str:
