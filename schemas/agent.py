@@ -149,6 +149,8 @@ class ConnectedAgent(Action):
     """An agent that runs elsewhere, and is bound as an action is."""
 
     after_response: list[Statement] = []
+    may_escalate: bool = added(False, format=2)
+    """A result whose `escalated` is true escalates this conversation, which is the one that the user is in."""
 
 
 class Topic(Placed):

@@ -13,6 +13,7 @@ from turnstep.schemas.expressions import Reference
 from turnstep.schemas.frozen import Json
 
 USER_MESSAGE = "user_message"
+ESCALATED = "escalated"
 
 
 def with_user_message(agent: Agent, contract: Callable[[str], Contract | None]) -> Agent:

@@ -15,11 +15,10 @@ from typing import Annotated, Any
 from pydantic import Field
 from temporalio import activity
 
-from turnstep.app.project.escalation import ESCALATED
 from turnstep.schemas import limits
 from turnstep.schemas.agent import DEFAULT_ESCALATION, Agent
 from turnstep.schemas.bindings import PythonBinding
-from turnstep.schemas.connected import USER_MESSAGE
+from turnstep.schemas.connected import ESCALATED, USER_MESSAGE
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import TurnResult
 from turnstep.schemas.frozen import Json

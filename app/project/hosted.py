@@ -7,7 +7,6 @@ from pathlib import Path
 
 from turnstep.agentscript import ScriptError, fragments
 from turnstep.app.project.connected import Connector
-from turnstep.app.project.escalation import can_escalate, following_escalations
 from turnstep.app.project.layout import Project, ProjectError
 from turnstep.app.project.scripts import Scripts, called_name, current
 from turnstep.schemas.agent import Agent, actions_of
@@ -115,9 +114,15 @@ def connect(hosted: Hosted, project: Project) -> None:
     untrusted, guarded = any(each.untrusted for each in rules), any(each.guarded for each in rules)
     bindings = {name: each.binding(untrusted=untrusted, guarded=guarded) for name, each in hosted.connectors.items()}
     hosted.config = hosted.config.model_copy(update={"bindings": hosted.config.bindings | bindings})
-    if any(map(can_escalate, called.values())):
-        hosted.agents = [following_escalations(agent, called) for agent in hosted.agents]
-        hosted.called = [following_escalations(agent, called) for agent in hosted.called]
+    hosted.agents = [_following_escalations(agent, called) for agent in hosted.agents]
+    hosted.called = [_following_escalations(agent, called) for agent in hosted.called]
+
+
+def _following_escalations(caller: Agent, called: dict[str, Agent]) -> Agent:
+    connected = [
+        each.model_copy(update={"may_escalate": True}) if each.target in called else each for each in caller.connected
+    ]
+    return caller.model_copy(update={"connected": connected})
 
 
 def _called(name: str, hosted: Sequence[Agent], project: Project) -> Agent:

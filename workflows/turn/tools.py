@@ -5,6 +5,7 @@ from typing import assert_never
 
 from turnstep.schemas import limits
 from turnstep.schemas.agent import (
+    Action,
     CancelCollect,
     ConnectedAgent,
     Delegate,
@@ -13,6 +14,8 @@ from turnstep.schemas.agent import (
     SetVariables,
     UseAction,
 )
+from turnstep.schemas.calls import Outcome
+from turnstep.schemas.connected import ESCALATED
 from turnstep.schemas.conversation import ToolUse
 from turnstep.schemas.events import ActionEvent, AgentMessage
 from turnstep.schemas.selection import Selection
@@ -47,6 +50,8 @@ async def use_tool(
             call = call_of(tool, event, callbacks.scope)
             call.then = None if connected else then
             callbacks.follow(call, outcome := await invoke(turn, call))
+            if _has_escalated(action, outcome):
+                raise Leave("escalated")
             return None if outcome.failure or call.background else await callbacks.run(then)
 
         turn.effects.emit(ToolUse(name=tool.name, topic=topic.name, parameters=picked))
@@ -107,7 +112,15 @@ async def hand_over(turn: Turn, agent: ConnectedAgent, say: Say) -> str | None:
         raise TurnFailed(f'connected agent "{agent.name}" failed: {outcome.failure.message}')
     after.outputs = result = outcome.result
     await say(AgentMessage(text=show(result.get("text", result) if isinstance(result, dict) else result)))
+    if _has_escalated(agent, outcome):
+        turn.memory.topic = turn.came_from
+        raise Leave("escalated")
     return await after.run(agent.after_response)
+
+
+def _has_escalated(action: Action, outcome: Outcome) -> bool:
+    says_so = isinstance(outcome.result, dict) and outcome.result.get(ESCALATED) is True
+    return says_so and isinstance(action, ConnectedAgent) and action.may_escalate
 
 
 async def _delegate(turn: Turn, name: str, back_to: str, visit: Visit) -> str:

@@ -153,7 +153,7 @@ async def test_a_yes_that_was_sent_before_the_question_does_not_count(desk, mode
 @pytest.mark.parametrize(("agent", "tool"), [("Desk", "hand_over"), ("Sticky", "consult")])
 async def test_an_escalation_reaches_the_conversation_that_the_user_is_in(resort, model, agent, tool):
     desk = ConversationClient(resort[0], str(uuid.uuid4()), agent=agent, task_queue=resort[1])
-    model.script(call(tool), call("person"), call("escalate"), say("Back with you."))
+    model.script(call(tool), call("person"), say("Back with you."))
     turn = await desk.send("A person, please")
     assert (turn.status, turn.reply.count("I am passing you on to a person")) == ("escalated", 1)
     await desk.hand_back()
