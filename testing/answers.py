@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.models.json_mode import calling, replying
+from turnstep.steps.models.json_wording import BRIEF, PLAIN, replying
 
 INPUT_TOKENS, OUTPUT_TOKENS = 10, 5
 
@@ -105,7 +105,9 @@ def response_to(request: Json, answer: Say | Call | Together) -> Json:
     if "input" in request:
         return _response(request, text, calls)
     if "response_format" in request:
-        lines = [calling(each.tool, each.arguments) for each in calls] if text is None else [replying(text)]
+        schema = request["response_format"].get("json_schema", {}).get("schema", {})
+        wording = PLAIN if PLAIN.noun in schema.get("anyOf", [schema])[0].get("properties", ()) else BRIEF
+        lines = [wording.calling(each.tool, each.arguments) for each in calls] if text is None else [replying(text)]
         return _completion(request, "\n".join(lines), ())
     return _completion(request, text, calls)
 

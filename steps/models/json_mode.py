@@ -5,12 +5,10 @@ each tool and one for a reply. A small model is swayed by every word here, and w
 conversations. After a change, measure the example agents too. docs/figures/accuracy.md says what has been tried.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from typing import Any
 
 from pydantic_core import from_json
 
@@ -22,18 +20,12 @@ from turnstep.steps.models.api import tool_call
 from turnstep.steps.models.attachments import chat_content
 from turnstep.steps.models.dialogue import framed
 from turnstep.steps.models.json_draft import reply_so_far
-from turnstep.steps.models.model import ModelRequest, ModelResponse, ModelTool, ToolResult
+from turnstep.steps.models.json_wording import BRIEF, PLAIN, Wording, replying
+from turnstep.steps.models.model import ModelRequest, ModelResponse, ToolResult
 from turnstep.steps.models.plain_calls import plain_calls, values_at
 from turnstep.steps.models.reading import understood
 from turnstep.steps.models.thinking import parted
 
-# A cache's keys hold these words, so other words come only with a setting.
-_CALL_FORM = 'To run an action, answer {"action": NAME, "parameters": {...}}.'
-_REPLY_FORM = 'To speak to the user, answer {"reply": TEXT}.'
-_JUDGING_FORMS = (
-    'If an action does exactly what the user asks, answer {"action": NAME, "parameters": {...}}.',
-    'If none does, answer {"reply": TEXT}.',
-)
 _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
     (True, True): 'Now tell the user what it says, as {"reply": TEXT}, unless there is more to do.',
     (True, False): "Reply to the user from this, in plain words.",
@@ -44,20 +36,24 @@ _NEXT_STEP = {  # by whether the model may reply, and whether it has actions
 class JsonMode(chat.Chat):
     unwrapped = staticmethod(reply_so_far)
 
+    @property
+    def wording(self) -> Wording:
+        return PLAIN if self.provider.min_fit == 0 else BRIEF
+
     def body(self, request: ModelRequest) -> Json:
         # Many chat templates insist that the roles alternate.
-        turns = groupby(_turns(request, judges_fit=self.provider.min_fit == 0), key=lambda turn: turn[0])
+        turns = groupby(_turns(request, self.wording), key=lambda turn: turn[0])
         return {
             **chat.settings(request),
             "messages": [{"role": role, "content": _content([said for _, said in run])} for role, run in turns],
-            "response_format": response_format(request),
+            "response_format": response_format(request, self.wording),
         }
 
     async def respond(self, request: ModelRequest) -> ModelResponse:
-        return await self.send(request, self.body(request), partial(read, request))
+        return await self.send(request, self.body(request), partial(read, request, self.wording))
 
 
-def read(request: ModelRequest, body: Json) -> ModelResponse:
+def read(request: ModelRequest, wording: Wording, body: Json) -> ModelResponse:
     response = chat.as_sent(body)
     if response.call or not response.text.strip() or body["choices"][0]["message"].get("refusal"):
         return chat.read(request, body)
@@ -67,9 +63,8 @@ def read(request: ModelRequest, body: Json) -> ModelResponse:
     values, end = values_at(text, 0)
     values = [each for value in values for each in (value if isinstance(value, list) else [value])]
     objects = [each for each in values if isinstance(each, dict)]
-    calls = [
-        tool_call(each["action"], each.get("parameters")) for each in objects if isinstance(each.get("action"), str)
-    ]
+    named = [(each.get(wording.noun), each.get("parameters")) for each in objects]
+    calls = [tool_call(name, parameters) for name, parameters in named if isinstance(name, str)]
     if calls:
         calls += plain_calls(text[end:], [tool.name for tool in request.tools])
         return response.model_copy(update={"text": "", "call": calls[0], "more_calls": calls[1:], "cut_off": False})
@@ -92,9 +87,9 @@ def _begun_reply(text: str) -> str | None:
     return None
 
 
-def _turns(request: ModelRequest, *, judges_fit: bool) -> Iterator[tuple[str, str | UserMessage]]:
+def _turns(request: ModelRequest, wording: Wording) -> Iterator[tuple[str, str | UserMessage]]:
     """Roles and texts. A small model answers a result that comes as a user's turn, and echoes one that does not."""
-    yield "system", system_prompt(request, judges_fit=judges_fit)
+    yield "system", wording.system_prompt(request)
     has_choice = request.may_reply and bool(request.tools)
     next_step = _NEXT_STEP[request.may_reply, bool(request.tools)]
     for message in framed(request.history):
@@ -105,12 +100,12 @@ def _turns(request: ModelRequest, *, judges_fit: bool) -> Iterator[tuple[str, st
                 # Shown in its JSON form, an earlier reply would invite another.
                 yield "assistant", text if has_choice else replying(text)
             case ToolResult(tool, arguments, result):
-                yield "assistant", calling(tool, arguments)
+                yield "assistant", wording.calling(tool, arguments)
                 yield "user", f"Result of {tool}: {result}\n{next_step}"
     for correction in request.corrections:
         wrong = correction.response
         if wrong.call:
-            yield "assistant", calling(wrong.call.name, wrong.call.arguments)
+            yield "assistant", wording.calling(wrong.call.name, wrong.call.arguments)
         else:
             yield "assistant", wrong.text if wrong.garbled and wrong.text.strip() else replying(wrong.text)
         yield "user", correction.explanation
@@ -126,62 +121,15 @@ def _content(run: list[str | UserMessage]) -> str | list[Json]:
     return chat_content(UserMessage.model_construct(text="\n\n".join(filter(None, texts)), attachments=attachments))
 
 
-def response_format(request: ModelRequest) -> Json:
-    branches = [_object(action={"enum": [tool.name]}, parameters=simplified(tool._schema)) for tool in request.tools]
+def response_format(request: ModelRequest, wording: Wording) -> Json:
+    branches = [
+        _object({wording.noun: {"enum": [tool.name]}, "parameters": simplified(tool._schema)}) for tool in request.tools
+    ]
     if request.may_reply:
-        branches.append(_object(reply={"type": "string"}))
+        branches.append(_object({"reply": {"type": "string"}}))
     schema = {"anyOf": branches} if len(branches) > 1 else branches[0]
     return {"type": "json_schema", "json_schema": {"name": "selection", "schema": schema}}
 
 
-def calling(name: str, parameters: Json | str) -> str:
-    return _written({"action": name, "parameters": parameters})
-
-
-def replying(text: str) -> str:
-    return _written({"reply": text})
-
-
-def system_prompt(request: ModelRequest, *, judges_fit: bool) -> str:
-    actions = ["Actions:", *map(_described, request.tools)] if request.tools else []
-    forms = [form for form, allowed in ((_CALL_FORM, request.tools), (_REPLY_FORM, request.may_reply)) if allowed]
-    told = _JUDGING_FORMS if judges_fit and request.tools and request.may_reply else forms
-    parts = [request.system, "\n".join(actions), " ".join(["Answer with one JSON object.", *told])]
-    return "\n\n".join(filter(None, parts))
-
-
-def _described(tool: ModelTool) -> str:
-    """A line for each parameter takes fewer tokens than its JSON Schema. What the lines cannot say stays JSON."""
-    schema = tool._schema.source
-    lines = [f"- {tool.name}: {tool.description}"]
-    for name, part in schema.get("properties", {}).items():
-        lines.append(f"  - {name} {_parameter(part, required=name in schema.get('required', ()))}")
-    if rest := _without(schema, "type", "title", "description", "properties", "required", "additionalProperties"):
-        lines.append(f"  Their schema also has: {_written(rest)}")
-    if others := schema.get("additionalProperties"):
-        lines.append(f"  Other parameters may be added: {_written(others)}")
-    if tool.examples:
-        lines.append(f"  Use it for messages such as: {'; '.join(tool.examples)}")
-    return "\n".join(lines)
-
-
-def _parameter(part: Json | bool, *, required: bool) -> str:
-    if not isinstance(part, dict):
-        return "(any, optional)" if part and not required else "(any)" if part else "(never given)"
-    kind = part.get("type", "any")
-    rest = _without(part, "type", "title", "description")
-    head = f"({kind if isinstance(kind, str) else ' or '.join(kind)}{'' if required else ', optional'}):"
-    return " ".join(filter(None, [head, part.get("description"), _written(rest) if rest else None]))
-
-
-def _without(schema: Json, *keywords: str) -> Json:
-    return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
-
-
-def _written(value: Any) -> str:
-    """JSON spaced as a model would write it."""
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _object(**properties: Json) -> Json:
+def _object(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

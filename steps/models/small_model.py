@@ -53,8 +53,8 @@ class SmallModel(JsonMode):
             if more := response.more_calls:
                 return response.model_copy(update={"call": more[0], "more_calls": more[1:]})
             # The messages stay as they are, so the server need not read them again.
-            body = self.body(request) | {"response_format": response_format(reply_only)}
-            return _with_usage(await self.send(request, body, partial(read, request)), response)
+            body = self.body(request) | {"response_format": response_format(reply_only, self.wording)}
+            return _with_usage(await self.send(request, body, partial(read, request, self.wording)), response)
         if tool._schema.names and (message := _opening_message(request)):
             body = _fit_body(request.model_name, tool, message)
             verdict = await self.transport.send(chat.PATH, body, partial(_read_verdict, threshold))

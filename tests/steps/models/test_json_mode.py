@@ -7,7 +7,7 @@ from tests.steps.stepping import TRACKED, acted, completion, stepping, user
 from turnstep.schemas.selection import ModelOptions
 from turnstep.steps.json_schema.schema import compiled
 from turnstep.steps.json_schema.simplify import simplified
-from turnstep.steps.models.json_mode import system_prompt
+from turnstep.steps.models.json_wording import BRIEF, PLAIN
 from turnstep.steps.models.model import ModelRequest, ModelTool
 from turnstep.steps.selection import InvalidSelection
 from turnstep.testing import call, say
@@ -38,7 +38,7 @@ def test_the_system_prompt_leaves_no_constraint_out():
     }
     schema = compiled({"properties": properties, "required": ["code"], "$defs": {"Place": {"enum": ["home"]}}})
     asked = ModelRequest("m", ModelOptions(), "", [], [ModelTool("hold", "Hold it.", ["keep it"], schema)], False)
-    assert system_prompt(asked, judges_fit=False).splitlines()[1:8] == [
+    assert BRIEF.system_prompt(asked).splitlines()[1:8] == [
         "- hold: Hold it.",
         '  - code (string): The parcel {"pattern": "^P"}',
         '  - days (integer or null, optional): {"default": 1}',
@@ -47,6 +47,12 @@ def test_the_system_prompt_leaves_no_constraint_out():
         '  Their schema also has: {"$defs": {"Place": {"enum": ["home"]}}}',
         "  Use it for messages such as: keep it",
     ]
+    assert json.loads(PLAIN.system_prompt(asked).splitlines()[1]) == {
+        "name": "hold",
+        "description": "Hold it.",
+        "parameters": schema.source,
+        "use_it_for_messages_such_as": ["keep it"],
+    }
 
 
 LOOKED_UP = [user("a"), acted("track", "in transit", parameters={"code": "P123", "units": "km"})]

@@ -75,5 +75,7 @@ async def test_other_values_or_a_new_message_make_a_call_a_new_one(step):
 @pytest.mark.parametrize(("min_fit", "told"), [(0, True), (None, False)])
 async def test_only_a_threshold_of_zero_leaves_the_fit_to_the_model(min_fit, told):
     async with stepping("json", min_fit=min_fit) as step:
-        await step(TRACKED)
-    assert ("does exactly what the user asks" in step.sent["messages"][0]["content"], len(step.requests)) == (told, 1)
+        selection = await step(TRACKED, history=LOOKED_UP)
+    system, *_, called, _ = (message["content"] for message in step.sent["messages"])
+    assert (selection.action_id, "If no tool fits" in system, len(step.requests)) == ("track", told, 1)
+    Draft202012Validator(step.sent["response_format"]["json_schema"]["schema"]).validate(json.loads(called))
