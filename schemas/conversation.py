@@ -198,6 +198,13 @@ class ConversationState(Record):
     background: list[Running] = added([])
 
 
+class Standing(Record):
+    """The state and the running turn, at one moment."""
+
+    state: ConversationState
+    progress: Progress | None = None
+
+
 class Intervention(Record):
     """Something that staff or the host did to a conversation, and that is no turn."""
 

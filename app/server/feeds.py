@@ -213,8 +213,7 @@ class Feed:
                 if await gateway.ping():
                     continue
             self._stale.clear()
-            asked_at, state = self._position, await gateway.state(conversation)
-            progress = None if state.status == "ended" else await gateway.read(conversation.progress())
+            asked_at, (state, progress) = self._position, await gateway.standing(conversation)
             self._newest_view = View(state, Underway(**dict(progress)) if progress else None, asked_at)
             self._tell()
 

@@ -20,7 +20,7 @@ from turnstep.app.server.bodies import Accepted, Agents, Conversation, Start
 from turnstep.app.server.feeds import Feed
 from turnstep.app.server.problems import Refused
 from turnstep.schemas import limits
-from turnstep.schemas.conversation import ConversationState, TurnResult
+from turnstep.schemas.conversation import ConversationState, Progress, TurnResult
 from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation.repeats import restored
 
@@ -70,15 +70,20 @@ class Gateway:
         return starting, True
 
     async def state(self, conversation: ConversationClient) -> Conversation:
+        state, _ = await self.standing(conversation)
+        return state
+
+    async def standing(self, conversation: ConversationClient) -> tuple[Conversation, Progress | None]:
         workflow = await self._describe(conversation.id)
         if workflow and workflow.status == WorkflowExecutionStatus.COMPLETED:
             # Its result is its last state. A query would make a worker replay the whole run, every time.
             handle = self.connection.client.get_workflow_handle_for(workflows.Conversation.run, conversation.id)
-            return self.view(conversation, await self.read(handle.result(), needs_worker=False))
-        state = await self.read(conversation.state())
+            return self.view(conversation, await self.read(handle.result(), needs_worker=False)), None
+        standing = await self.read(conversation._standing())
+        state = standing.state
         if not workflow or workflow.status not in _LIVE:  # a terminated workflow never learns that it has ended
             state = state.model_copy(update={"status": "ended", "confirmation": None})
-        return self.view(conversation, state)
+        return self.view(conversation, state), None if state.status == "ended" else standing.progress
 
     def view(self, conversation: ConversationClient, state: ConversationState) -> Conversation:
         return Conversation(id=conversation.id, link=self.connection.link(conversation.id), **dict(state))

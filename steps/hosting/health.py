@@ -39,7 +39,8 @@ async def heartbeating() -> AsyncIterator[None]:
 
 
 async def _beat(seconds: float) -> None:
-    # Sleeping first spares a quick activity the round trip.
+    # Temporal Cloud bills each. They are sent at half this pace, and the first need come no sooner than the others do.
+    await asyncio.sleep(seconds)
     while True:
         await asyncio.sleep(seconds)
         activity.heartbeat()

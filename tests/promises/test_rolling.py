@@ -142,7 +142,9 @@ async def approved_in_words(customer):
 
 async def approved_by_id(customer):
     asked = await customer.send(f"pay {customer.reference()}", "confirming")
+    before = await customer.chat._standing()  # The old workers lack its query.
     yield
+    assert (await customer.chat._standing()).state.confirmation.id == before.state.confirmation.id
     answered = await customer.got(customer.chat.confirm(asked.confirmation.id))
     assert await customer.chat.confirm(asked.confirmation.id) == answered
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowQueryFailedError
 
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import (
@@ -14,6 +14,7 @@ from turnstep.schemas.conversation import (
     ConversationState,
     Message,
     Progress,
+    Standing,
     Status,
     Transcript,
     TurnResult,
@@ -190,6 +191,12 @@ class ConversationClient:
         """A page of a task queue's conversations, newest first. It needs search attributes, and may lag by seconds."""
         statuses = [status] if isinstance(status, str) else status
         return await list_conversations(client, task_queue, statuses, agent, topic, limit, page)
+
+    async def _standing(self) -> Standing:
+        try:
+            return await self._delivery.query(Conversation._standing)
+        except WorkflowQueryFailedError:  # A worker of the first release lacks that query.
+            return Standing(state=await self.state(), progress=await self.progress())
 
     def _message(self, text: str, answers: str | None, attachments: Sequence[Attachment]) -> Message:
         if len(attachments) > limits.ATTACHMENTS:

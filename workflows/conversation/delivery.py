@@ -26,7 +26,7 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from turnstep.schemas.conversation import ConversationStart, TurnResult
+from turnstep.schemas.conversation import ConversationStart, Standing, TurnResult
 from turnstep.schemas.frozen import Json, size_of
 from turnstep.workflows.conversation import pacing, repeats
 from turnstep.workflows.conversation.envelope import sealing
@@ -223,7 +223,8 @@ class Delivery:
             raise
 
     def _seen(self, result: Result) -> Result:
-        if (question := getattr(result, "confirmation", None)) and question.asked_at:
+        shown = result.state if isinstance(result, Standing) else result
+        if (question := getattr(shown, "confirmation", None)) and question.asked_at:
             after = datetime.fromisoformat(question.asked_at) + timedelta(microseconds=1)
             self.seen_until = max(self.seen_until, after)
         return result

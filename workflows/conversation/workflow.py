@@ -14,6 +14,7 @@ from turnstep.schemas.conversation import (
     ConversationState,
     Message,
     Progress,
+    Standing,
     TurnResult,
 )
 from turnstep.schemas.frozen import Json, size_of
@@ -137,6 +138,11 @@ class Conversation:
     @workflow.query
     def progress(self) -> Progress | None:
         return self._dispatcher.progress()
+
+    @workflow.query(name="standing")
+    def _standing(self) -> Standing:
+        """Both of the above, for the price of one query."""
+        return Standing(state=self.state(), progress=self.progress())
 
     @reply_as_person.validator
     @announce.validator

@@ -89,10 +89,10 @@ async def test_followers_join_without_a_query_and_a_turn_costs_no_more_for_them(
         for _ in range(30):
             streams.append(await stack.enter_async_context(following(site.http, f"{path}/events")))
             await until("state", streams[-1])
-        assert asked == {"state": 1, "progress": 1}
+        assert asked == {"_standing": 1}
         await site.http.post(f"{path}/messages", json={"text": "Hi"})
         assert [(await until("turn", stream))["replies"] for stream in streams] == [["re Hi"]] * 30
-        assert asked["state"] <= 3  # A turn is two workflow tasks.
+        assert asked.total() <= 3  # A turn is two workflow tasks.
     while site.gateway.feeds:  # noqa: ASYNC110
         await asyncio.sleep(0.02)
 

@@ -8,6 +8,7 @@ from temporalio.testing import ActivityEnvironment
 
 from tests.steps.stepping import APIS, HOLD, TRACK, TRACKED, acted, agent, custom, error, request, stepping, user
 from turnstep.schemas import limits
+from turnstep.steps.hosting.health import heartbeating
 from turnstep.steps.selection import InvalidRequest, InvalidSelection, ModelRejected
 from turnstep.testing import call, delayed, say
 
@@ -162,6 +163,26 @@ async def test_a_missing_model_names_its_setting():
     async with stepping(model=None) as step:
         with pytest.raises(InvalidRequest, match="TURNSTEP_MODEL"):
             await step()
+
+
+async def test_the_first_heartbeat_waits_for_a_quarter_of_the_time_out(monkeypatch):
+    slept, sleep, beaten = [], asyncio.sleep, asyncio.Event()
+
+    async def skipped(seconds):
+        slept.append(seconds)
+        await sleep(0)
+
+    environment = ActivityEnvironment()
+    environment.info = dataclasses.replace(environment.info, heartbeat_timeout=timedelta(seconds=4))
+    environment.on_heartbeat = lambda: beaten.is_set() or (beaten.set(), slept.append("beat"))
+    monkeypatch.setattr(asyncio, "sleep", skipped)
+
+    async def wait():
+        async with heartbeating():
+            await beaten.wait()
+
+    await environment.run(wait)
+    assert sum(slept[: slept.index("beat")]) == 1
 
 
 async def test_the_activity_heartbeats_and_can_be_cancelled(step):
