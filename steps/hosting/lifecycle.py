@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_SECONDS = 2
 VERSION_BYTES = 255
+# Python's 700 or 2,000 is passed in each turn, so collections would walk objects that are about to be freed anyway.
+YOUNG_OBJECTS = 20_000
 ANSWER_TIMEOUT = timedelta(seconds=2)
 REFUSALS = {
     RPCStatusCode.NOT_FOUND: "TEMPORAL_NAMESPACE",
@@ -163,6 +165,7 @@ class _Process:
         self._accepted = True
         self._when_ready()
         gc.freeze()  # What is loaded by now stays for good. Walking it made each full collection stall every turn.
+        gc.set_threshold(YOUNG_OBJECTS)
         logger.info("Ready on %s", " and ".join(worker.task_queue for worker in self._workers))
         await asyncio.Future()
 

@@ -1,9 +1,10 @@
 """A model that is shown parameters under names that every provider takes, and answers under their real ones."""
 
 from dataclasses import replace
+from itertools import chain
 
 from turnstep.schemas.frozen import Json
-from turnstep.steps.json_schema.aliases import Aliases, alias_of, aliases_in
+from turnstep.steps.json_schema.aliases import LEGAL_PARAMETER, Aliases, alias_of, aliases_in
 from turnstep.steps.models.model import Correction, ModelRequest, ModelResponse, ToolCall, ToolResult
 from turnstep.steps.models.wrapper import Wrapper
 
@@ -26,6 +27,9 @@ def _aliases(request: ModelRequest) -> ByTool:
 
 
 def _there(request: ModelRequest, aliases: ByTool) -> ModelRequest:
+    past = [each.arguments for each in request.history if isinstance(each, ToolResult)]
+    if not any(each.names for each in aliases.values()) and all(map(LEGAL_PARAMETER.fullmatch, chain(*past))):
+        return request
     return replace(
         request,
         tools=[replace(tool, _schema=aliases[tool.name].schema) for tool in request.tools],

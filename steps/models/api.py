@@ -4,6 +4,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from turnstep.schemas.frozen import Json
@@ -19,6 +20,7 @@ NESTING = 64
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 Reader = Callable[[Json], ModelResponse]
 """Reads a response's body. It may raise whatever a body of the wrong shape leads to."""
@@ -29,7 +31,13 @@ class ApiModel(Model):
         self.provider, self.transport = transport.provider, transport
 
     @abstractmethod
-    def body(self, request: ModelRequest) -> Json: ...
+    def write(self, request: ModelRequest) -> Json: ...
+
+    def body(self, request: ModelRequest) -> Json:
+        """Written once, though the prompt needs it and then the call does."""
+        if self not in request._bodies:
+            request._bodies[self] = _Body(self.write(request))
+        return request._bodies[self]
 
     @property
     def api(self) -> str:
@@ -46,6 +54,14 @@ class ApiModel(Model):
         await self.transport.aclose()
 
 
+class _Body(Json):
+    """One that is never changed, and so keeps its text."""
+
+    @cached_property
+    def text(self) -> str:
+        return _encode(self)
+
+
 def as_function(tool: ModelTool) -> Json:
     """The definition that both APIs with native tools take."""
     description = tool.description
@@ -56,7 +72,7 @@ def as_function(tool: ModelTool) -> Json:
 
 def text_of(value: Any) -> str:
     """The JSON text of a value, with every script left readable."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return value.text if isinstance(value, _Body) else _encode(value)
 
 
 def call_id(position: int) -> str:

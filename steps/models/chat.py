@@ -43,7 +43,7 @@ class Chat(StreamingModel):
     def written(body: Json) -> str:
         return as_sent(body).text
 
-    def body(self, request: ModelRequest) -> Json:
+    def write(self, request: ModelRequest) -> Json:
         return body_of(request)
 
     async def respond(self, request: ModelRequest) -> ModelResponse:

@@ -40,7 +40,7 @@ class JsonMode(chat.Chat):
     def wording(self) -> Wording:
         return PLAIN if self.provider.min_fit == 0 else BRIEF
 
-    def body(self, request: ModelRequest) -> Json:
+    def write(self, request: ModelRequest) -> Json:
         # Many chat templates insist that the roles alternate.
         turns = groupby(_turns(request, self.wording), key=lambda turn: turn[0])
         return {

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import to_json
@@ -90,6 +91,11 @@ class ModelRequest:
     corrections: tuple[Correction, ...] = ()
     on_text: OnText | None = field(default=None, compare=False, repr=False)
     """Set if someone may be reading along. Call it with all of the reply so far, or with "" to take that back."""
+
+    @cached_property
+    def _bodies(self) -> dict["Model", Json]:
+        """As each model has written it."""
+        return {}
 
     @property
     def messages(self) -> list[UserMessage | AgentMessage | ToolResult]:

@@ -83,7 +83,8 @@ class Provider:
 
     def amended(self, body: Json) -> Json:
         """A request with `extra_body`. What the request says itself wins, also one level down."""
-        extra = self.extra_body
+        if not (extra := self.extra_body):
+            return body
         both = {key: extra[key] | body[key] for key in extra if type(extra[key]) is type(body.get(key)) is dict}
         return body | {key: value for key, value in extra.items() if key not in body} | both
 

@@ -23,7 +23,7 @@ class Responses(StreamingModel):
     def written(body: Json) -> str:
         return "\n\n".join(map(_text, filter(is_spoken, body["output"])))
 
-    def body(self, request: ModelRequest) -> Json:
+    def write(self, request: ModelRequest) -> Json:
         options = request.options
         # Left unsaid, `strict` would make every optional parameter required.
         tools = [{"type": "function", **as_function(tool), "strict": False} for tool in request.tools]

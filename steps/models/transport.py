@@ -152,7 +152,8 @@ class Transport:
     async def _call(self, path: str, sent: Json, read: Reader, stream: Stream | None) -> ModelResponse:
         """One call of the model."""
         # Conversations share cached answers, so a prompt names none.
-        asked = sent if CACHE_KEY in self.provider.extra_body else QUIRKS[Fault.REFUSES_CACHE_KEY](sent)
+        is_named = CACHE_KEY in sent and CACHE_KEY not in self.provider.extra_body
+        asked = QUIRKS[Fault.REFUSES_CACHE_KEY](sent) if is_named else sent
         prompt, whole = text_of(asked), sent | stream.fields if stream else sent
         response = await self._post(path, prompt if len(whole) == len(asked) else text_of(whole), stream)
         body = parsed(response.text)

@@ -1,6 +1,7 @@
 """From what a caller sent to the request that a model gets."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -40,6 +41,16 @@ class Prepared:
     on_text: OnText | None = None
 
     def for_model(self, offer: Offer, api: str) -> ModelRequest:
+        """A selection has one offer, so this is made once."""
+        if api not in self._requests:
+            self._requests[api] = self._request(offer, api)
+        return self._requests[api]
+
+    @cached_property
+    def _requests(self) -> dict[str, ModelRequest]:
+        return {}
+
+    def _request(self, offer: Offer, api: str) -> ModelRequest:
         rules = [f"{action_id} is not available now: {reason}." for action_id, reason in offer.withheld.items()]
         return ModelRequest(
             model_name=self.model_name,

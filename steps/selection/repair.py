@@ -23,7 +23,7 @@ async def ask(
 ) -> tuple[ModelResponse, int]:
     """A valid response, whose usage counts the invalid ones before it, and how many those were."""
     usage, name, cap = Usage(), prepared.model_name, prepared.options.max_tokens
-    prepared = replace(prepared, on_text=on_text)
+    prepared = replace(prepared, on_text=on_text) if on_text else prepared
     for repairs in range(REPAIRS + 1):
         response, prepared = await _respond(model, prepared, offer)
         usage += response.usage

@@ -15,7 +15,7 @@ from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.conversation import Memory
 from turnstep.schemas.drafts import Slot
 from turnstep.schemas.frozen import size_of
-from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest, digest_of
+from turnstep.schemas.selection import UNKNOWN_DIGEST, Selection, SelectionRequest
 from turnstep.workflows import attempts, room
 from turnstep.workflows.conversation.background import Jobs
 from turnstep.workflows.conversation.report import Report
@@ -96,9 +96,8 @@ class DurableEffects:
 
     async def _select(self, request: SelectionRequest, label: str) -> Selection:
         """Tools are most of a request, so history holds each list once a run, and again if a worker lacks it."""
-        digest = digest_of(tools) if (tools := request.options.custom_actions) else None
-        request = request.model_copy(update={"conversation_id": workflow.info().workflow_id, "actions_digest": digest})
-        if digest in self.digests_sent:
+        request = request.model_copy(update={"conversation_id": workflow.info().workflow_id})
+        if (digest := request.actions_digest) in self.digests_sent:
             without_tools = request.options.model_copy(update={"custom_actions": []})
             try:
                 return await self._step(request.model_copy(update={"options": without_tools}), label)

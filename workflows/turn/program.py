@@ -22,7 +22,7 @@ from turnstep.schemas.calls import Contract
 from turnstep.schemas.expressions import Template
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import readable
-from turnstep.schemas.selection import CustomAction, ModelOptions
+from turnstep.schemas.selection import CustomAction, ModelOptions, digest_of
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement, Transition, walk
 from turnstep.workflows.turn.parameters import Chain, model_schema, variables_schema, with_chained
 
@@ -97,6 +97,7 @@ class Program:
         counts = [count for count, _ in self.windows]
         self.history_events: int | None = None if None in counts else max(counts)
         """The most that any topic shows the model."""
+        self.digest = lru_cache(maxsize=1024)(self._digest)
 
     def contract(self, action: Action) -> Contract:
         """A target that nothing is bound to has an empty one, under its own name."""
@@ -106,6 +107,10 @@ class Program:
         """Those of the topics that use embeddings."""
         names = [name for name in self.topics if ModelOptions(**self._options(name)).uses_embeddings]
         return [tool.definition for name in names for tool in self.topics[name].tools]
+
+    def _digest(self, topic: str, offered: tuple[str, ...]) -> str | None:
+        tools = {tool.name: tool.definition for tool in self.topics[topic].tools}
+        return digest_of([tools[name] for name in offered]) if offered else None
 
     def _agent_router(self) -> Topic:
         name = "agent_router"

@@ -122,6 +122,7 @@ def _request(
             include_prompt=not turn.program.settings.lean,
         ),
         ledger=turn.memory.ledger,
+        actions_digest=turn.program.digest(topic.name, tuple(tools)),
     )
 
 
