@@ -23,7 +23,7 @@ lint: install
 rolling: install .venv-released/ready
 	$(BIN)/pytest tests/promises/test_rolling*.py --released=$(CURDIR)/.venv-released/bin/python
 
-bench: .venv/demo-$(FILES) .venv-peers/ready
+bench: install .venv-peers/ready
 	@$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks.cost.compare .venv-peers/bin/python
 

@@ -13,7 +13,6 @@ import statistics
 import sys
 import tempfile
 import time
-import urllib.request
 import uuid
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -23,6 +22,7 @@ from pathlib import Path
 import httpx2
 import psutil
 
+from benchmarks.cost.billing import in_requests
 from benchmarks.faults.cluster import Cluster, open_cluster, until
 from turnstep.schemas.frozen import Json
 from turnstep.testing import Answer, ScriptedModel, say, slowly
@@ -134,9 +134,7 @@ def cpu(processes: list[psutil.Process]) -> float:
 
 def queries_so_far(cluster: Cluster) -> int:
     """As Temporal itself counts them."""
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(cluster.metrics_url) as response:
-        lines = re.findall(r"^service_requests\{(.*)\} (\d+)", response.read().decode(), re.MULTILINE)
-    return sum(int(count) for labels, count in lines if '"QueryWorkflow"' in labels and '"frontend"' in labels)
+    return in_requests(cluster.metrics_url)["queries"]
 
 
 async def main(folder: Path) -> bool:

@@ -9,8 +9,9 @@ LINES = {
     "agents_sdk": ("OpenAI Agents SDK", "#7c3aed", False),
     "pydantic_ai_window": ("Pydantic AI, equal window", "#b45309", True),
     "agents_sdk_window": ("OpenAI Agents SDK, equal window", "#7c3aed", True),
-    "default": ("turnstep", "#0369a1", False),
-    "lean": ("turnstep, lean", "#047857", False),
+    "default": ("turnstep, equal window", "#0369a1", True),
+    "stepped": ("turnstep", "#0369a1", False),
+    "lean": ("turnstep, lean, equal window", "#047857", True),
 }
 WIDTH, HEIGHT = 820, 420
 LEFT, RIGHT, TOP, BOTTOM = 60, 520, 40, 370

@@ -10,11 +10,11 @@ from typing import Any
 
 from benchmarks.cost import model
 from benchmarks.cost.contenders import orders, tools
-from benchmarks.cost.rig import ROOT, TURNSTEP, Chat, Rig, cpu_seconds, open_rig
+from benchmarks.cost.rig import MESSAGE, ROOT, TURNSTEP, Chat, Contender, Rig, cpu_seconds, open_rig
 from turnstep.schemas import ActionEvent, AgentMessage, Event, UserMessage
 
 SAMPLE = 50
-AT_ONCE = 20
+OPEN, TALKING, WORKERS = 10_000, 300, 3
 STARTS = 7
 
 
@@ -42,28 +42,20 @@ async def side_by_side(chats: dict[str, Chat]) -> None:
 
 
 async def age(rig: Rig) -> None:
-    """The turns around the 1,000th of one conversation, beside those around the 50th of another."""
+    """The turns around the 5,000th of one conversation, beside those around the 100th of another."""
     worker = rig.turnstep("age")
-    chats = {turn: Chat(worker) for turn in (1000, 50)}
+    chats = {turn: Chat(worker) for turn in (100, 5000)}
     for turn, chat in chats.items():
         await chat.take(turn - SAMPLE // 2)
+        await chat.history_bytes()
+        report(turns=chat.turns, runs=chat.runs, worker_mb=worker.megabytes())
     await side_by_side({f"turn {turn}": chat for turn, chat in chats.items()})
-
-
-async def length(rig: Rig) -> None:
-    """One conversation of 5,000 turns."""
-    chat, stretch, size = Chat(rig.turnstep("length")), 500, 0
-    while chat.turns < 5000:
-        await chat.take(stretch)
-        size, before = await chat.history_bytes(), size
-        megabytes = chat.contender.megabytes()
-        report(turns=chat.turns, runs=chat.runs, bytes_a_turn=(size - before) // stretch, worker_mb=megabytes)
 
 
 async def size(rig: Rig) -> None:
     """Ten times the actions in a topic, and ten times the topics behind a router."""
     chats = {
-        f"{count} {kind}": Chat(rig.turnstep(f"{kind}-{count}", **{kind: count}))
+        f"{count} {kind}": Chat(rig.turnstep(f"{kind}-{count}", orders.alike(**{kind: count})))
         for kind in ("actions", "topics")
         for count in (10, 100)
     }
@@ -73,33 +65,58 @@ async def size(rig: Rig) -> None:
 
 
 async def crowd(rig: Rig) -> None:
-    """A hundred open conversations in one worker, then a thousand. Each starts with a full window."""
-    worker, history = rig.turnstep("crowd"), await full_window()
-    chats = [Chat(worker, history=history) for _ in range(1000)]
-    await chats[0].turn()
-    report(open=1, worker_mb=worker.megabytes())
-    for count in (100, 1000):
-        await a_turn_each([chat for chat in chats[:count] if not chat.turns])
-        cpu = cpu_seconds(worker.process)
-        await a_turn_each(chats[:count])
-        cpu_ms = round((cpu_seconds(worker.process) - cpu) / count * 1000, 1)
-        report(open=count, worker_mb=worker.megabytes(), cpu_ms=cpu_ms)
+    """10,000 open conversations over three workers, 300 talking at a time. Each starts with a full window."""
+    workers, history = [rig.turnstep("crowd") for _ in range(WORKERS)], await full_window()
+    aged = [Chat(workers[0], history=history) for _ in range(SAMPLE // 5)]
+    await asyncio.gather(*(chat.take(SAMPLE) for chat in aged))
+    report(open=len(aged), worker_mb=[worker.megabytes() for worker in workers])
+    chats = [Chat(workers[0], history=history) for _ in range(OPEN - len(aged))]
+    for batch in (chats[: OPEN * 3 // 10], chats[OPEN * 3 // 10 :]):
+        figures = await a_turn_each(rig, workers, batch)
+        report(case="first turns", open=sum(chat.turns > 0 for chat in [*aged, *chats]), **figures)
+    await alone(workers, {"1 turn, out of the cache": chats[:SAMPLE], f"{SAMPLE} turns, out of the cache": aged})
+    await alone(workers, {"2 turns, in the cache": chats[:SAMPLE], f"{SAMPLE + 1} turns, in the cache": aged})
+    returning = chats[SAMPLE : SAMPLE + 3 * TALKING]
+    for case in ("second turns, out of the cache", "third turns, in the cache"):
+        report(case=case, **await a_turn_each(rig, workers, returning))
 
 
-async def a_turn_each(chats: list[Chat]) -> None:
-    await asyncio.gather(*(in_order(chats[lane::AT_ONCE]) for lane in range(AT_ONCE)))
+async def a_turn_each(rig: Rig, workers: list[Contender], chats: list[Chat]) -> dict[str, Any]:
+    waiting, seconds = iter(chats), list[float]()
+
+    async def talk() -> None:
+        for chat in waiting:
+            seconds.append(await chat.turn())
+
+    began, cpu, server_cpu = time.perf_counter(), cpu_of(workers), cpu_seconds(rig.server)
+    await asyncio.gather(*(talk() for _ in range(TALKING)))
+    return {
+        "turns_a_second": round(len(chats) / (time.perf_counter() - began), 1),
+        "median_s": round(statistics.median(seconds), 1),
+        "longest_s": round(max(seconds), 1),
+        "cpu_ms": round((cpu_of(workers) - cpu) / len(chats) * 1000, 1),
+        "server_cpu_ms": round((cpu_seconds(rig.server) - server_cpu) / len(chats) * 1000, 1),
+        "worker_mb": [worker.megabytes() for worker in workers],
+    }
 
 
-async def in_order(chats: list[Chat]) -> None:
-    for chat in chats:
-        await chat.turn()
+async def alone(workers: list[Contender], cases: dict[str, list[Chat]]) -> None:
+    """One turn at a time, so that none waits for another."""
+    for case, chats in cases.items():
+        cpu = cpu_of(workers)
+        median = statistics.median([await chat.turn() for chat in chats])
+        report(case=case, median_ms=round(median * 1000), cpu_ms=round((cpu_of(workers) - cpu) / len(chats) * 1000))
+
+
+def cpu_of(workers: list[Contender]) -> float:
+    return sum(cpu_seconds(worker.process) for worker in workers)
 
 
 async def full_window() -> list[Event]:
     order = "ord_00000000"
     result = await tools.get_order_status(order)
     turn: list[Event] = [
-        UserMessage(text=f"Hello, could you please look into my order {order} for me?"),
+        UserMessage(text=MESSAGE.format(order)),
         ActionEvent(module_id="topic_0", action_id="get_order_status", parameters={"order_id": order}, result=result),
         AgentMessage(text=model.REPLY.format(order)),
     ]
@@ -130,7 +147,7 @@ async def seconds_until_ready(rig: Rig, name: str) -> float:
     return time.perf_counter() - began
 
 
-MEASURES = {measure.__name__: measure for measure in (age, length, size, crowd, start)}
+MEASURES = {measure.__name__: measure for measure in (age, size, crowd, start)}
 
 
 async def main() -> None:
