@@ -28,8 +28,9 @@ logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_SECONDS = 2
 VERSION_BYTES = 255
-# Python's 700 or 2,000 is passed in each turn, so collections would walk objects that are about to be freed anyway.
-YOUNG_OBJECTS = 20_000
+# Each turn passes Python's first threshold, so collections would walk objects that are about to be freed anyway. The
+# others shrink in step, since only a full collection frees a conversation that has left the cache.
+GC_THRESHOLDS = (10_000, 2, 2)
 ANSWER_TIMEOUT = timedelta(seconds=2)
 REFUSALS = {
     RPCStatusCode.NOT_FOUND: "TEMPORAL_NAMESPACE",
@@ -165,7 +166,7 @@ class _Process:
         self._accepted = True
         self._when_ready()
         gc.freeze()  # What is loaded by now stays for good. Walking it made each full collection stall every turn.
-        gc.set_threshold(YOUNG_OBJECTS)
+        gc.set_threshold(*GC_THRESHOLDS)
         logger.info("Ready on %s", " and ".join(worker.task_queue for worker in self._workers))
         await asyncio.Future()
 
