@@ -1,4 +1,4 @@
-"""What Temporal stores, when the codec is the one in docs/privacy.md."""
+"""What Temporal stores, when the codec is the one in docs/guides/protect-customer-data.md."""
 
 import asyncio
 import os
@@ -32,7 +32,7 @@ from turnstep.testing import ScriptedModel, call, raw, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient, ConversationError
 
-PAGE = (Path(__file__).parents[1] / "docs/privacy.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/guides/protect-customer-data.md").read_text(encoding="utf-8")
 CLI = ("-c", "from turnstep.app.cli import main; main()")
 TOOLS = ["pay", "chain", "errand"]
 # Everything that anyone says or names has this word in it.

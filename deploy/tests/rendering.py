@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).parents[2]
-DOCUMENTED = "docs/operating.md"
+DOCUMENTED = "docs/guides/run-in-production.md"
 TARGETS = ["base", *(f"overlays/{path.name}" for path in sorted((ROOT / "deploy/overlays").iterdir())), DOCUMENTED]
 
 

@@ -1,4 +1,4 @@
-"""The examples of docs/actions.md and docs/functions.md, as one project that is really run."""
+"""The examples of the two guides to actions, as one project that is really run."""
 
 import os
 import re
@@ -14,7 +14,10 @@ from turnstep.steps.selection import Selector
 from turnstep.testing import ScriptedModel, say
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("actions.md", "functions.md"))
+PAGE = "".join(
+    (DOCS / name).read_text(encoding="utf-8")
+    for name in ("guides/call-your-systems.md", "guides/write-actions-in-python.md")
+)
 ORDER = {"order": {"state": "IN_TRANSIT", "eta": "2025-08-30", "carrier": "DHL", "track": "ABC123"}}
 TRACKED = {"status": "shipped", "carrier": "DHL", "tracking_number": "ABC123", "eta_date": "2025-08-30"}
 CALLS = {

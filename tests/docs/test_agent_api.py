@@ -1,4 +1,4 @@
-"""docs/agent-api.md: its sample against a server, and its tables against the code."""
+"""docs/guides/keep-an-agentforce-client.md: its sample against a server, and its tables against the code."""
 
 import asyncio
 import re
@@ -8,7 +8,7 @@ from tests.app.server.agent_api.shop import shop
 from turnstep.app.server.agent_api import oauth, routes
 from turnstep.app.server.agent_api.errors import ERRORS
 
-PAGE = (Path(__file__).parents[2] / "docs/agent-api.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/keep-an-agentforce-client.md").read_text(encoding="utf-8")
 
 
 async def test_the_sample_holds_a_conversation(temporal, capsys, monkeypatch):

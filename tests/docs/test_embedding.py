@@ -1,4 +1,4 @@
-"""docs/embedding.md tells all that the plugin changes in a user's worker."""
+"""docs/guides/embed-the-step.md tells all that the plugin changes in a user's worker."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from turnstep.steps.config.settings import Settings
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import Conversation
 
-PAGE = (Path(__file__).parents[2] / "docs/embedding.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/embed-the-step.md").read_text(encoding="utf-8")
 ADDED_TO = {"activities", "client", "interceptors", "plugins", "task_queue", "workflows"}
 
 

@@ -1,4 +1,4 @@
-"""The package on docs/extending.md is built, installed and run, from the page alone."""
+"""The package on docs/guides/add-a-model-or-binding.md is built, installed and run, from the page alone."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ import pytest
 from tests import forks
 from tests.acting import Endpoint
 
-PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/add-a-model-or-binding.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 PROJECT = ["ask.py", "turnstep.toml"]
 

@@ -1,4 +1,4 @@
-"""The samples and the table of docs/models.md. Nothing is sent to the addresses in them."""
+"""The samples and the table of docs/guides/choose-models.md. Nothing is sent to the addresses in them."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from turnstep.steps.config.file import load_config
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.models.named import Models
 
-PAGE = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/choose-models.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("sample", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL), ids=lambda text: text.split()[0])

@@ -1,4 +1,4 @@
-"""The tables of docs/operating.md and docs/telemetry.md say what the code has."""
+"""The tables of docs/guides/run-in-production.md and docs/guides/watch-with-opentelemetry.md say what the code has."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,11 @@ from pathlib import Path
 from turnstep.steps.config import settings
 
 ROOT = Path(__file__).parents[2]
-TABLE = (ROOT / "docs/operating.md").read_text(encoding="utf-8").partition("| Variable | Default | Meaning |")[2]
+TABLE = (
+    (ROOT / "docs/guides/run-in-production.md")
+    .read_text(encoding="utf-8")
+    .partition("| Variable | Default | Meaning |")[2]
+)
 
 
 def test_the_table_has_every_setting_and_no_other():
@@ -26,5 +30,5 @@ def test_a_default_in_the_table_is_the_real_one():
 def test_every_metric_is_documented():
     source = (ROOT / "steps/telemetry/signals.py").read_text(encoding="utf-8")
     metrics = re.findall(r'(?:_seconds|create_counter|create_histogram)\(\s*"([\w.]+)"', source)
-    section = (ROOT / "docs/telemetry.md").read_text(encoding="utf-8").partition("## Metrics")[2]
+    section = (ROOT / "docs/guides/watch-with-opentelemetry.md").read_text(encoding="utf-8").partition("## Metrics")[2]
     assert sorted(re.findall(r"^\| `([\w.]+)` \|", section, re.MULTILINE)) == sorted(metrics)

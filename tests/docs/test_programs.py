@@ -20,11 +20,19 @@ def reply_with_the_result(request):
     ("page", "picks", "printed"),
     [
         ("README.md", [call("track_parcel", code="P123")], "P123 is out for delivery."),
-        ("docs/embedding.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
-        ("docs/conversations.md", [call("bookings"), call("cancel_booking", reference="B42")], "B42 is cancelled."),
-        ("docs/streaming.md", [say("Breakfast is at seven.")], "Breakfast is at seven.\nTurn 1 is over."),
-        ("docs/people.md", [call("export_statements", year=2025), say("Soon."), say("Done.")], "background Done."),
-        ("docs/consent.md", [call("refund", amount=120)], "Refund 120 euros for the tent?\nRefunded."),
+        ("docs/guides/embed-the-step.md", [call("get_balance")], '{"account":"acct_7","owed":12.5,"currency":"EUR"}'),
+        (
+            "docs/guides/hold-a-conversation.md",
+            [call("bookings"), call("cancel_booking", reference="B42")],
+            "B42 is cancelled.",
+        ),
+        ("docs/guides/stream-replies.md", [say("Breakfast is at seven.")], "Breakfast is at seven.\nTurn 1 is over."),
+        (
+            "docs/guides/bring-in-a-person.md",
+            [call("export_statements", year=2025), say("Soon."), say("Done.")],
+            "background Done.",
+        ),
+        ("docs/guides/ask-before-acting.md", [call("refund", amount=120)], "Refund 120 euros for the tent?\nRefunded."),
     ],
 )
 def test_the_program_on_a_page_runs(page, picks, printed, temporal, tmp_path):

@@ -1,4 +1,4 @@
-"""The samples and the tables of docs/salesforce.md."""
+"""The samples and the tables of docs/guides/run-actions-in-salesforce.md."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from turnstep.schemas import SalesforceSettings
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.salesforce.targets import route_of
 
-PAGE = (Path(__file__).parents[2] / "docs/salesforce.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/run-actions-in-salesforce.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

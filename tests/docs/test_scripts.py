@@ -1,4 +1,4 @@
-"""The script of docs/agent-script.md, and what that page and docs/check.md say `turnstep check` prints for it."""
+"""The script in the reference to Agent Script, and what the manual says `turnstep check` prints for it."""
 
 import re
 from pathlib import Path
@@ -23,17 +23,27 @@ def block(page, language):
     return found
 
 
-SCRIPT, CHAINED = blocks("agent-script.md", "agentscript")
-BINDINGS = block("agent-script.md", "toml")
+SCRIPT, CHAINED = blocks("reference/agent-script.md", "agentscript")
+BINDINGS = block("reference/agent-script.md", "toml")
 
 
 @pytest.mark.parametrize(
     ("script", "config", "flags", "printed"),
     [
         (SCRIPT, BINDINGS, ["--strict"], "Checked 1 file: 0 errors, 0 warnings.\n"),
-        (SCRIPT.replace("@actions.get_repair", "@actions.get_repar"), BINDINGS, [], block("agent-script.md", "text")),
-        (SCRIPT, block("check.md", "toml"), ["--format", "json"], block("check.md", "json")),
-        (SCRIPT, BINDINGS, ["--graph"], block("check.md", "mermaid")),
+        (
+            SCRIPT.replace("@actions.get_repair", "@actions.get_repar"),
+            BINDINGS,
+            [],
+            block("reference/agent-script.md", "text"),
+        ),
+        (
+            SCRIPT,
+            block("guides/check-a-script.md", "toml"),
+            ["--format", "json"],
+            block("guides/check-a-script.md", "json"),
+        ),
+        (SCRIPT, BINDINGS, ["--graph"], block("guides/check-a-script.md", "mermaid")),
     ],
     ids=["sound", "misspelt", "json", "graph"],
 )

@@ -1,4 +1,4 @@
-"""`turnstep serve`, started as docs/serving.md says and called with its samples."""
+"""`turnstep serve`, started as docs/guides/serve-over-http.md says and called with its samples."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from turnstep.app.server.visitors import routes as visitor_routes
 from turnstep.testing import ScriptedModel, call, say
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
-VISITORS = (ROOT / "docs/visitors.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/serve-over-http.md").read_text(encoding="utf-8")
+VISITORS = (ROOT / "docs/guides/put-chat-on-your-site.md").read_text(encoding="utf-8")
 TURNSTEP = Path(sys.executable).with_name("turnstep")
 
 

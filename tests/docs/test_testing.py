@@ -1,4 +1,4 @@
-"""The spec in docs/testing.md is really played."""
+"""The spec in docs/guides/test-an-agent.md is really played."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from turnstep.app.specs.suite import load_suite, play_suite
 from turnstep.testing import ScriptedModel, call, say
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/testing.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/test-an-agent.md").read_text(encoding="utf-8")
 ANSWERS = [
     *[call("orders"), call("get_order_status", order_id="ord_10000001"), say("It has shipped.")],
     call("verdict", reason="It says so.", achieved=True),

@@ -1,4 +1,4 @@
-"""examples/site in Chromium, started as docs/visitors.md says: the page and the API are on different origins."""
+"""examples/site in Chromium, started as its guide says: the page and the API are on different origins."""
 
 import asyncio
 import os
@@ -16,7 +16,9 @@ from tests.app.server.page.visiting import CHROMIUM, HTML
 from turnstep.testing import ScriptedModel, call, cut, say, slowly
 
 ROOT = Path(__file__).parents[2]
-SERVE, SITE = re.findall(r"^\$ ((?:turnstep|uvicorn) .*)", (ROOT / "docs/visitors.md").read_text("utf-8"), re.MULTILINE)
+SERVE, SITE = re.findall(
+    r"^\$ ((?:turnstep|uvicorn) .*)", (ROOT / "docs/guides/put-chat-on-your-site.md").read_text("utf-8"), re.MULTILINE
+)
 # A draft can come and go between two looks, so the page notes each status and draft that it shows.
 RECORD = """
 window.seen = [];

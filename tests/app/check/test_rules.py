@@ -203,5 +203,5 @@ def test_an_agent_declared_in_python_cannot_use_a_variable_that_it_lacks():
 
 
 def test_the_manual_lists_every_warning():
-    manual = (Path(__file__).parents[3] / "docs/check.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/guides/check-a-script.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `([a-z][a-z-]+)` \|", manual, re.MULTILINE)) == set(RULES)
