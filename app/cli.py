@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
+from turnstep.app.commands.capture import capture
 from turnstep.app.commands.check import check
 from turnstep.app.commands.dev import dev
 from turnstep.app.commands.doctor import doctor
 from turnstep.app.commands.init import init
+from turnstep.app.commands.replay import replay
 from turnstep.app.commands.test import test
 from turnstep.app.commands.trace import trace
 
@@ -87,7 +89,9 @@ cli.command()(check)
 cli.command()(doctor)
 cli.command()(chat)
 cli.command()(test)
+cli.command()(replay)
 cli.command()(trace)
+cli.command()(capture)
 cli.command()(serve)
 cli.command()(worker)
 cli.command()(dev)

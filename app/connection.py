@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -15,9 +15,11 @@ from turnstep.app import samples
 from turnstep.app.local.stack import local_stack
 from turnstep.app.project.hosted import Hosted
 from turnstep.app.running import CommandError
+from turnstep.schemas.config import Config
 from turnstep.steps.config.settings import Settings, read_settings
 from turnstep.steps.hosting.logs import forward_core_logs
 from turnstep.steps.models.named import has_provider
+from turnstep.steps.selection import Selector
 from turnstep.worker import TurnstepPlugin, connect
 
 # The SDK's core has no code for an activity whose workflow has gone, so a test pins these words.
@@ -52,12 +54,8 @@ async def hosting(plugin: TurnstepPlugin, task_queue: str) -> AsyncIterator[Conn
 @asynccontextmanager
 async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Connection]:
     """With a plugin, the command means to host a worker, and so needs a model too."""
-    settings = read_settings()
-    if plugin and settings.model and not has_provider(settings, plugin._config):
-        raise CommandError(
-            "TURNSTEP_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL, or a table under [models]; "
-            "unset it to use the local model"
-        )
+    if plugin:
+        _require_provider(plugin._config)
     async with local_stack(model=plugin is not None) as environment:
         os.environ.update(environment)
         try:
@@ -65,6 +63,26 @@ async def connected(plugin: TurnstepPlugin | None = None) -> AsyncIterator[Conne
         except RuntimeError as error:
             raise CommandError(f"cannot reach Temporal; check TEMPORAL_ADDRESS ({error})") from None
         yield Connection(client, read_settings())
+
+
+@asynccontextmanager
+async def selecting(config: Config) -> AsyncIterator[Selector]:
+    """The step alone, with no Temporal, and apart from a deployment's cache."""
+    _require_provider(config)
+    async with local_stack(temporal=False) as environment:
+        os.environ.update(environment)
+        async with aclosing(
+            Selector(read_settings().model_copy(update={"cache_url": None}), config=config)
+        ) as selector:
+            yield selector
+
+
+def _require_provider(config: Config) -> None:
+    if (settings := read_settings()).model and not has_provider(settings, config):
+        raise CommandError(
+            "TURNSTEP_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL, or a table under [models]; "
+            "unset it to use the local model"
+        )
 
 
 def plugin_for(hosted: Hosted, *, simulate: bool) -> TurnstepPlugin:

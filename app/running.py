@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 import typer
@@ -20,6 +21,7 @@ from turnstep.workflows import ConversationError
 
 Result = TypeVar("Result")
 INTERRUPTED = 130
+_SOURCES = (".yaml", ".yml", ".agent", ".toml")
 
 
 class CommandError(Exception):
@@ -43,6 +45,21 @@ def run(command: Coroutine[Any, Any, Result]) -> Result:
         raise typer.Exit(INTERRUPTED) from None
     print(message, file=sys.stderr)
     raise typer.Exit(1)
+
+
+def write(path: Path, report: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(report)
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}") from None
+
+
+def clear_report(path: Path) -> None:
+    """Before the work, so that a bad path is found now, and a stopped run leaves no stale report."""
+    if path.exists() and (path.suffix in _SOURCES or path.name.endswith(("-meta.xml", "sfdx-project.json"))):
+        raise CommandError(f"a report would overwrite {path}; give it a file of its own")
+    write(path, b"")
 
 
 async def _stoppable(command: Coroutine[Any, Any, Result]) -> Result:

@@ -11,9 +11,10 @@ from pydantic import Field
 from turnstep.schemas.agent import Agent, Topic
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
-from turnstep.schemas.frozen import Versioned
+from turnstep.schemas.frozen import Versioned, added
 
 LOAD_AGENT = "turnstep_load_agent"
+EDITION = 2
 _OUTLINE = ("name", "description", "examples")
 
 
@@ -26,6 +27,8 @@ class Bundle(Versioned):
     settings: AgentSettings = Field(default_factory=AgentSettings)
     selection_task_queue: str | None = None
     search_attributes: bool = False
+    edition: int = added(1)
+    """That of the language in which its script was read. Only `turnstep replay` asks, to read a script alike."""
 
     def pack(self) -> str:
         """Compressed text. A bundle crosses every continue-as-new, and a large script's tree outgrows a payload."""

@@ -11,7 +11,6 @@ from typer import Argument, Option
 
 _SPEC = "A spec or a folder of them; in a Salesforce project also a spec's or an agent's name. Default: the project's."
 _AGENT = "A script, module:attribute or agent's name to test, whatever the spec's subjectName."
-_SOURCES = (".yaml", ".yml", ".agent", ".toml")
 
 
 def test(
@@ -42,7 +41,7 @@ def test(
     from turnstep.app.local.stack import local_stack, uses_local_model
     from turnstep.app.project import batches
     from turnstep.app.project.specs import choose
-    from turnstep.app.running import CommandError, run
+    from turnstep.app.running import CommandError, clear_report, run, write
     from turnstep.app.specs import reports, view
     from turnstep.app.specs.comparison import Comparison
     from turnstep.app.specs.document import SpecError
@@ -52,13 +51,6 @@ def test(
     from turnstep.steps.config.examples import read_examples
 
     out, err = Console(), Console(stderr=True)
-
-    def write(path: Path, report: bytes) -> None:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(report)
-        except OSError as error:
-            raise CommandError(f"cannot write {path}: {error.strerror}") from None
 
     async def play(file: Path | None, suite: Suite, at_once: int) -> batches.Played:
         runs, connection = await play_suite(
@@ -106,9 +98,7 @@ def test(
         if save_examples and len(names) != 1:
             raise CommandError("--save-examples takes the specs of one agent; give that agent's name")
         for path in filter(None, [junit, json]):
-            if path.exists() and (path.suffix in _SOURCES or path.name.endswith(("-meta.xml", "sfdx-project.json"))):
-                raise CommandError(f"a report would overwrite {path}; give it a file of its own")
-            write(path, b"")  # a bad path is found now, and a stopped run leaves no stale report
+            clear_report(path)
         saved = read_examples(save_examples) if save_examples and save_examples.exists() else {}
 
         at_once = jobs or (1 if uses_local_model() else 4)

@@ -113,6 +113,13 @@ class Values(ByStaff):
     variables: Variables
 
 
+class Captured(Body):
+    """A turn as a test."""
+
+    spec: str
+    """YAML, for `turnstep test`."""
+
+
 class Link(Body):
     """A page of the Temporal UI."""
 

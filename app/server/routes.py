@@ -13,6 +13,7 @@ from turnstep.app.server.bodies import (
     Accepted,
     Agents,
     ByStaff,
+    Captured,
     Conversation,
     Id,
     Key,
@@ -31,6 +32,7 @@ from turnstep.app.server.guard import API
 from turnstep.app.server.problems import Problem, Refused
 from turnstep.app.server.visitors.tokens import VisitorTokens
 from turnstep.app.server.visitors.views import update_id
+from turnstep.app.specs.capturing import NoCase, as_spec, capture
 from turnstep.schemas.conversation import Transcript, TurnResult
 from turnstep.workflows import ConversationClient
 from turnstep.workflows.conversation.transcript import run_of_turn
@@ -195,6 +197,16 @@ async def link_to_turn(number: Annotated[int, Path(ge=1)], conversation: Existin
     """The run that took a turn, in the Temporal UI. A long conversation has many runs."""
     run_id = await gateway.read(run_of_turn(gateway.connection.client, conversation.id, number), needs_worker=False)
     return Link(link=run_id and gateway.connection.link(conversation.id, run_id))
+
+
+@api.get(CONVERSATION + "/turns/{number}/test-case")
+async def capture_turn(number: Annotated[int, Path(ge=1)], conversation: Existing, gateway: Through) -> Captured:
+    """A spec for `turnstep test`, whose one case expects what this turn did."""
+    capturing = capture(gateway.connection.client, conversation.id, number)
+    try:
+        return Captured(spec=as_spec(*await gateway.read(capturing, needs_worker=False)))
+    except NoCase as error:
+        raise Refused("conflict", str(error)) from None
 
 
 @api.post(CONVERSATION + "/confirmations/{confirmation_id}")

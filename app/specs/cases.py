@@ -5,11 +5,12 @@ from typing import Any
 
 from turnstep.app.specs.evaluations import Evaluation
 from turnstep.app.specs.subject import Subject
+from turnstep.schemas.calls import Outcome
 from turnstep.schemas.events import Event, Failure
 from turnstep.schemas.frozen import Json
 
-Stubs = dict[str, Json | Failure]
-"""What a tool or an action answers, by its name."""
+Stubs = dict[str, Json | Failure | list[Outcome]]
+"""What a tool or an action answers, by its name. A list is for one call after another."""
 
 
 @dataclass(frozen=True)

@@ -119,3 +119,11 @@ class Node:
 def way_out(name: str, known: Collection[str]) -> str:
     """The end of a message about an unknown name."""
     return suggestion(name, known) or (f"; use one of {', '.join(known)}" if 0 < len(known) <= 20 else "")
+
+
+def choice(node: Node, kind: str, known: Collection[str]) -> str | None:
+    if (name := node.text()) in known:
+        return name
+    if not node.null and name:
+        node.fault(f'no {kind} "{name}"{way_out(name, known)}')
+    return None

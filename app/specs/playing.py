@@ -68,9 +68,10 @@ class Player:
         )
         turns: list[TurnResult] = []
         found: list[Check] = []
+        calls: dict[str, list[str]] = {}
         try:
             for exchange in case.exchanges:
-                self.plugin.stubbings[conversation_id] = Stubbing(self.subject, exchange.stubs)
+                self.plugin.stubbings[conversation_id] = Stubbing(self.subject, exchange.stubs, calls)
                 turns.append(await conversation.send(exchange.utterance))
                 found += await self._checks(exchange, case, turns)
                 if any(check.verdict in ("failed", "error") for check in found):

@@ -9,7 +9,7 @@ from turnstep.app.project.hosted import Hosted
 from turnstep.app.samples import simulate
 from turnstep.app.specs.cases import Stubs
 from turnstep.app.specs.subject import Subject
-from turnstep.schemas.calls import Call, Contract
+from turnstep.schemas.calls import Call, Contract, Outcome
 from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.events import Failure
 from turnstep.schemas.frozen import Json
@@ -20,6 +20,8 @@ from turnstep.steps.actions.runner import Runner, Select
 from turnstep.steps.config.settings import Settings
 from turnstep.worker import TurnstepPlugin
 
+Stub = Json | Failure | Outcome
+
 
 @dataclass(frozen=True)
 class Stubbing:
@@ -27,13 +29,20 @@ class Stubbing:
 
     subject: Subject
     stubs: Stubs
+    calls: dict[str, list[str]]
+    """The keys of the conversation's calls so far, by the name of their stub."""
 
-    def answer(self, call: Call) -> Json | Failure | None:
+    def answer(self, call: Call) -> Stub | None:
         """A tool's own stub wins over its action's."""
         tools = [tool for tool in self.subject.tools if tool.name == call.action_id]
         actions = [tool.action.name for tool in tools if tool.action and tool.action.target == call.target]
         names = (call.action_id, *actions, call.action_id.rpartition(".")[2])  # A check may go without its module.
-        return next((self.stubs[name] for name in names if name in self.stubs), None)
+        name = next((name for name in names if name in self.stubs), "")
+        if not isinstance(stub := self.stubs.get(name), list):
+            return stub
+        keys = self.calls[name] = list(dict.fromkeys([*self.calls.get(name, []), call.key]))  # A retry is no new call.
+        outcome = stub[min(keys.index(call.key), len(stub) - 1)]
+        return outcome.failure or outcome
 
 
 class SpecPlugin(TurnstepPlugin):
@@ -100,7 +109,9 @@ class _StubRegistry(Registry):
         return Simulation(lambda call: _answer(call, stub), contract.parameters if contract else None)
 
 
-def _answer(call: Call, stub: Json | Failure | None) -> Any:
+def _answer(call: Call, stub: Stub | None) -> Any:
     if isinstance(stub, Failure):
-        raise ActionFailed(stub.kind, stub.message)
+        raise ActionFailed(stub.kind, stub.message, outcome_unknown=stub.outcome_unknown)
+    if isinstance(stub, Outcome):
+        return stub.result
     return simulate(call) | (stub or {}) if call.outputs or stub is None else stub

@@ -1,24 +1,22 @@
 """From a spec's tree to its cases. Every key and name is checked here, before a model is called."""
 
-from collections.abc import Collection
 from dataclasses import replace
-from typing import cast, get_args
+from typing import get_args
 
 from turnstep.app.specs import platform_names as platform
 from turnstep.app.specs.cases import Case, Exchange, Stubs
 from turnstep.app.specs.evaluations import Evaluation, Unevaluable, read_evaluation
 from turnstep.app.specs.expansion import VALUES
-from turnstep.app.specs.nodes import Node, SkippedSpec, way_out
+from turnstep.app.specs.nodes import Node, SkippedSpec, choice, way_out
 from turnstep.app.specs.scorers import HANDOFF, is_scored, names_in, one_for_each_input, why_unscored
-from turnstep.app.specs.setting import context, history
+from turnstep.app.specs.setting import context, failure, history, outcome
 from turnstep.app.specs.subject import Names
 from turnstep.app.specs.values import ANY, expected, given
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import Status
-from turnstep.schemas.events import Failure, FailureKind
 from turnstep.schemas.frozen import Json
 
-STUB_KEYS = ["stubbedOutputs", "stubbedFailures"]
+STUB_KEYS = ["stubbedOutputs", "stubbedFailures", "stubbedCalls"]
 SPEC_KEYS = [
     *("name", "description", "subjectType", "subjectName", "subjectVersion", "testScope", "testCases"),
     *STUB_KEYS,
@@ -168,7 +166,7 @@ class _Expectations:
 
     def _ending(self, node: Node) -> tuple[str | None, str | None]:
         """The topic and the status that the turn should end in."""
-        topics, status = self._names.topics, _choice(node["expectedStatus"], "status", get_args(Status))
+        topics, status = self._names.topics, choice(node["expectedStatus"], "status", get_args(Status))
         wanted, *more = names_in(node["expectedTopic"]) or [replace(node, value="", null=True)]
         name = platform.topic_name(wanted.text(), topics)
         if more:
@@ -180,14 +178,14 @@ class _Expectations:
         elif name not in topics and (reason := platform.why_no_topic(name)):
             self.skipped[f"topic {name}"] = reason
             return None, status
-        return _choice(replace(wanted, value=name), "topic", topics), status
+        return choice(replace(wanted, value=name), "topic", topics), status
 
     def _handoffs(self, node: Node) -> list[str]:
         handoffs, found = self._names.handoffs, []
         for each in names_in(node):
             if (name := each.text()) == self._names.agent and name not in handoffs:
                 self.skipped["handoff"] = "Salesforce does not say what a handoff to the agent itself means"
-            elif _choice(each, "connected agent", handoffs):
+            elif choice(each, "connected agent", handoffs):
                 found.append(handoffs[name])
         return found
 
@@ -199,14 +197,6 @@ class _Expectations:
 
     def _is_action(self, name: str) -> bool:
         return name in self._names.wrappers and (self._either or name not in self._names.parameters)
-
-
-def _choice(node: Node, kind: str, known: Collection[str]) -> str | None:
-    if (name := node.text()) in known:
-        return name
-    if not node.null and name:
-        node.fault(f'no {kind} "{name}"{way_out(name, known)}')
-    return None
 
 
 def _typed(node: Node, kind: str, types: dict[str, str] | None) -> list[tuple[str, Node, str]]:
@@ -229,10 +219,15 @@ def _stubs(node: Node, names: Names) -> Stubs:
     for name, each in node["stubbedFailures"].entries().items():
         if name in stubs:
             each.key_fault(f'"{name}" has both outputs and a failure; keep one')
-        message = each["message"].text(required=each.has_keys(["kind", "message"]))
-        kind = _choice(each["kind"], "kind", get_args(FailureKind)) or "escalate"
-        stubs[name] = Failure(kind=cast(FailureKind, kind), message=message)
-    for key in STUB_KEYS:
+        stubs[name] = failure(each)
+    for each in node["stubbedCalls"].items():
+        each["name"].text(required=each.has_keys(["name", "result", "failure"]))
+        name = choice(each["name"], "action", names.outputs) or ""
+        if isinstance(calls := stubs.setdefault(name, []), list):
+            calls.append(outcome(each))
+        else:
+            each["name"].fault(f'"{name}" has a stub already; keep one')
+    for key in ("stubbedOutputs", "stubbedFailures"):
         _typed(node[key], "action", dict.fromkeys(names.outputs, ANY))
     # Every turn gets a copy, so the unknown names, of which there can be any number, stay behind.
     return {name: stub for name, stub in stubs.items() if name in names.outputs}

@@ -66,6 +66,10 @@ def junit_report(name: str, run: Run) -> bytes:
     for number, result in enumerate(run.results, 1):
         for repeat, trial in enumerate(result.trials, 1):
             suite.append(_testcase(name, _title(number, result, repeat), trial))
+    return xml_of(root)
+
+
+def xml_of(root: Element) -> bytes:
     indent(root)
     return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", tostring(root, "unicode")).encode()
 

@@ -12,7 +12,7 @@ from turnstep.app.project.layout import Project, ProjectError
 from turnstep.app.project.scripts import Scripts
 from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
-from turnstep.schemas.agent import Action, Agent, Escalate, SetVariables, Variable, actions_of
+from turnstep.schemas.agent import Action, Agent, Escalate, SetVariables, Variable
 from turnstep.schemas.bundle import Bundle
 from turnstep.schemas.config import AgentSettings, Config
 from turnstep.schemas.value_types import SCALARS
@@ -37,7 +37,8 @@ class Subject:
 
     @property
     def actions(self) -> list[Action]:
-        return actions_of(self.agent)
+        own = [action for topic in self.program.topics.values() for action in topic.actions.values()]
+        return [*own, *self.agent.connected]
 
     @property
     def tools(self) -> list[CompiledTool]:

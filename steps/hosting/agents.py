@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 from turnstep.schemas import limits
 from turnstep.schemas.agent import Agent, actions_of
 from turnstep.schemas.background import RECORD_TURN
-from turnstep.schemas.bundle import LOAD_AGENT, Bundle
+from turnstep.schemas.bundle import EDITION, LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.connected import with_user_message
@@ -53,6 +53,7 @@ class Agents:
                 settings=settings.get(agent.name, AgentSettings()),
                 selection_task_queue=selection_task_queue,
                 search_attributes=search_attributes,
+                edition=EDITION,
             )
             _refuse_faults(bundle)
         for name in settings.keys() - self._bundles.keys():

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
@@ -51,6 +52,8 @@ from turnstep.workflows.turn.program import Program, program_for
 from turnstep.workflows.turn.state import Turn
 from turnstep.workflows.turn.waiting import call_staff
 
+Work = Callable[[Turn], Awaitable[None]]
+
 _ORIGINS: dict[type, Origin] = {Announce: "announcement", Job: "background"}
 
 
@@ -71,6 +74,8 @@ class Dispatcher:
         self._last: TurnResult | None = None
         self._index = display.Index()
         self._active_at: datetime = workflow.now()
+        self.play: Callable[[Turn, Any, Work], Awaitable[None]] = lambda turn, _cause, work: work(turn)
+        """`turnstep replay` replaces this, to watch each turn."""
 
     @property
     def program(self) -> Program:
@@ -165,11 +170,11 @@ class Dispatcher:
         beginning.adopt(program, self.memory, self.program if self.packed else None)
         self.packed, self._program = packed, program
 
-    async def _take_turn(self, request: Request, work: Callable[[Turn], Awaitable[None]]) -> None:
+    async def _take_turn(self, request: Request, work: Work) -> None:
         self._open_turn(request)
         was_escalated = self.memory.status == "escalated"
         with self.stopper.running(turn := self._new_turn()):
-            await work(turn)
+            await self.play(turn, request.command, work)
         if self.memory.status == "escalated" and not was_escalated:
             await call_staff(turn, workflow.info().workflow_id)
         self._finish_turn()

@@ -125,6 +125,10 @@ export class Conversation {
     return (await request("GET", `${this.#path}/turns/${number}/link`)).link;
   }
 
+  async specOf(number) {
+    return (await request("GET", `${this.#path}/turns/${number}/test-case`)).spec;
+  }
+
   async #load() {
     const start = recall(`start ${this.id}`);
     if (start) await this.#start(start);

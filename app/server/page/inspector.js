@@ -1,6 +1,7 @@
-// The inspector's frame: which turn it shows, that turn's link to Temporal, and how it covers a narrow screen.
+// The inspector's frame: which turn it shows, that turn's link to Temporal and its test, and how it covers a narrow screen.
 
-import { $, narrow } from "./dom.js";
+import { $, el, narrow } from "./dom.js";
+import { attempt } from "./notice.js";
 import { drawTrace } from "./trace.js";
 
 /** The number of the turn that was asked for. Unset, the inspector keeps up with the newest. */
@@ -19,6 +20,7 @@ export function drawInspector(conversation) {
   const turn = turns.findLast(({ number, trace, error }) => (chosen ? number === chosen : trace.length || error));
   drawTrace(turn ?? null);
   drawLink(conversation, turn);
+  offerTest(conversation, turn);
   cover();
   return turn?.number;
 }
@@ -31,6 +33,17 @@ async function drawLink(conversation, turn) {
   $("temporal").hidden = true;
   const link = turn?.status ? await conversation.linkTo(turn.number).catch(() => null) : wanted;
   if (link && wanted === linked) Object.assign($("temporal"), { href: link, hidden: false });
+}
+
+/** Only a turn in which the agent chose something can be played again. */
+function offerTest(conversation, turn) {
+  $("save-test").hidden = !(turn?.status && !turn.origin && turn.trace.some(({ kind }) => kind === "selected"));
+  $("save-test").onclick = () =>
+    attempt(async () => {
+      const href = URL.createObjectURL(new Blob([await conversation.specOf(turn.number)], { type: "application/yaml" }));
+      el("a", { href, download: `turn-${turn.number}.yaml` }).click();
+      URL.revokeObjectURL(href);
+    });
 }
 
 const covers = () => document.body.classList.contains("inspecting");

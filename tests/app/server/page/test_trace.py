@@ -2,6 +2,7 @@
 
 import re
 
+import yaml
 from playwright.async_api import expect
 
 from tests.app.server.page import bank
@@ -95,3 +96,14 @@ async def test_a_failed_turn_says_in_plain_words_what_the_author_can_do(site, pa
     await write(page, "Am I late?")
     cause = re.compile(r"Line \d+: .*`<` cannot compare None with a number; give the variable or output a default")
     await expect(page.locator(".failure p")).to_contain_text([cause])
+
+
+async def test_a_turn_is_saved_as_a_test(window, temporal, queue):
+    async with served(temporal, queue) as site, visiting(window, site.url) as page:
+        await expect(button(page, "Save as a test")).to_be_hidden()
+        await write(page, "Hello there")
+        async with page.expect_download() as saving:
+            await button(page, "Save as a test").click()
+        download = await saving.value
+        [case] = yaml.safe_load((await download.path()).read_text())["testCases"]
+    assert (download.suggested_filename, case["utterance"]) == ("turn-1.yaml", "Hello there")

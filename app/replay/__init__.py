@@ -1,0 +1,1 @@
+"""Playing recorded conversations against another version of their agent."""
