@@ -14,12 +14,13 @@ from turnstep.app.commands.dev import dev
 from turnstep.app.commands.doctor import doctor
 from turnstep.app.commands.init import init
 from turnstep.app.commands.replay import replay
+from turnstep.app.commands.schema import schema
 from turnstep.app.commands.test import test
 from turnstep.app.commands.trace import trace
 
 _AGENT = "An Agent Script file, or the name of an agent in a Salesforce project"
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def worker() -> None:
@@ -37,8 +38,10 @@ def serve(
     file: Annotated[Path | None, typer.Argument(help=f"{_AGENT}, to host a worker for.", show_default=False)] = None,
     agent: Annotated[str | None, typer.Option(help="The agent for requests that name none.")] = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Answer unbound targets with sample values.")] = False,
-    host: Annotated[str, typer.Option(help="Any address but loopback needs TURNSTEP_SERVE_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs TURNSTEP_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes any free one.")] = 8000,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds that a request may wait for its turn.")] = 120,
     allow_origin: Annotated[
         list[str] | None, typer.Option(metavar="SITE", help="A site whose pages may call as visitors. Repeatable.")
@@ -79,8 +82,20 @@ def chat(
     run(host_chat(file, var or [], context or [], as_json=json, simulate=simulate, resume=resume))
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"turnstep {version('turnstep')}")
+        raise typer.Exit
+
+
 @cli.callback()
-def turnstep() -> None:
+def turnstep(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version, and exit.")
+    ] = False,
+) -> None:
     """Conversational agents on Temporal."""
 
 
@@ -95,6 +110,7 @@ cli.command()(capture)
 cli.command()(serve)
 cli.command()(worker)
 cli.command()(dev)
+cli.command()(schema)
 
 
 def main() -> None:

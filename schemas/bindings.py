@@ -4,7 +4,15 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from turnstep.schemas.consent import Approver
@@ -23,7 +31,12 @@ def _is_duration(seconds: float) -> float:
     return seconds
 
 
-Seconds = Annotated[float, Field(strict=True), AfterValidator(_is_duration)]
+Seconds = Annotated[
+    float,
+    Field(strict=True),
+    AfterValidator(_is_duration),
+    WithJsonSchema({"type": "number", "minimum": 0.001, "maximum": 10 * YEAR}),
+]
 
 
 def _is_json(value: Any) -> Any:
@@ -39,11 +52,13 @@ class OutputField(Frozen):
     """How one output is read from a raw payload."""
 
     path: str | None = None
-    """A JMESPath. Unset, it is the output's own name."""
+    """A JMESPath into the result. Unset, it is the output's own name."""
     values: Json | None = None
     """What each raw value stands for."""
     type: str = "object"
+    """An Agent Script type to convert to, such as `number`, `boolean`, `date` or `list[string]`."""
     default: Any = None
+    """What stands in for a value that is missing, null or unusable."""
     required: bool = True
     """Without a usable value or a default, the call fails. Otherwise the output is left out."""
 
@@ -58,15 +73,19 @@ class OutputField(Frozen):
         return name
 
 
-OutputFields = dict[
-    str, Annotated[OutputField, BeforeValidator(lambda field: {"path": field} if isinstance(field, str) else field)]
-]
+def _with_path(field: Any) -> Any:
+    """A path alone may stand for an output."""
+    return {"path": field} if isinstance(field, str) else field
+
+
+OutputFields = dict[str, Annotated[OutputField, BeforeValidator(_with_path, json_schema_input_type=OutputField | str)]]
 
 
 class FailureRule(Frozen):
     """The failure that an HTTP status, or the type of a callee's error, stands for."""
 
     kind: FailureKind
+    """`ask_user` if the inputs are wrong, `retry_later` for a passing fault, `escalate` if a person is needed."""
     message: str | None = Field(default=None, min_length=1)
     """What the model is told. Unset, it is the service's own message."""
     outcome_unknown: bool | None = None
@@ -93,18 +112,24 @@ def _in_full(rules: Any) -> Any:
     return {str(key): {"kind": rule} if isinstance(rule, str) else rule for key, rule in rules.items()}
 
 
-FailureRules = Annotated[dict[str, FailureRule], BeforeValidator(_in_full)]
+FailureRules = Annotated[
+    dict[str, FailureRule], BeforeValidator(_in_full, json_schema_input_type=dict[str, FailureRule | FailureKind])
+]
 
 
 class Terms(Frozen):
     """What any kind of binding can say about its calls. Each kind has defaults for what is unset."""
 
     description: str | None = None
+    """What the model is told about the action."""
     parameters: Json | None = None
     """A JSON Schema for the inputs."""
     outputs: OutputFields = {}
+    """The outputs to keep, each with its JMESPath into the result, or with a table that says more."""
     examples: list[str] = []
+    """Things a user might say that call for the action."""
     requires: list[str] = []
+    """Actions that must have succeeded before this one is offered."""
     confirm: bool | str = False
     """A call needs a yes: always, or when this Agent Script expression is true or fails."""
     check: str | None = added(None)
@@ -112,6 +137,7 @@ class Terms(Frozen):
     question: str | None = added(None)
     """A template for what the approver is asked."""
     approver: Approver = added("user")
+    """Who answers when a call needs a yes."""
     read_only: bool | None = added(None)
     """It changes nothing, and so is also `repeatable`."""
     untrusted: bool = added(False)
@@ -121,10 +147,11 @@ class Terms(Frozen):
     background: bool = added(False)
     """A conversation goes on while it runs, and the agent speaks again when it has ended."""
     timeout: Seconds | None = None
-    """For one attempt."""
+    """Seconds for one attempt."""
     start_timeout: Seconds = 60
-    """How long an attempt may wait for a worker."""
+    """Seconds that an attempt may wait for a worker."""
     attempts: int | None = Field(default=None, ge=1, le=100, strict=True)
+    """How often a call is tried. 1 means at most once."""
     repeatable: bool | None = None
     """Running it twice does no harm, so a call that gets no answer can simply be made again."""
 
@@ -172,6 +199,7 @@ class Binding(Terms):
     """A kind of binding is a subclass, which adds its own keys and narrows `kind` to a `Literal` with a default."""
 
     kind: str
+    """What sort of thing runs. Another package may add a kind."""
 
     @field_validator("parameters")
     @classmethod
@@ -199,13 +227,15 @@ class HttpBinding(Binding):
     method: Annotated[
         Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda method: str(method).upper())
     ] = "POST"
+    """The request's method."""
     query: list[str] = []
     """Inputs that go in the query. With GET and DELETE, all that the URL leaves over do."""
     headers: dict[str, str] = Field(default={}, repr=False)
+    """The request's headers. Write `${NAME}` to take a secret from the environment."""
     body: Any = Field(default=None, repr=False)
     """JSON in which `{name}` takes an input. Unset, the body is the inputs that the URL and the query leave over."""
     failures: FailureRules = added({})
-    """By status, such as `402`, or by class, such as `4xx`."""
+    """What a response stands for, by its status, such as `402`, or by its class, such as `4xx`."""
 
     _body_is_json = field_validator("body")(_is_json)
 
@@ -215,9 +245,11 @@ class WorkflowBinding(Binding):
 
     kind: Literal["workflow"] = "workflow"
     workflow: str = Field(min_length=1)
+    """The workflow's type."""
     task_queue: str | None = Field(default=None, min_length=1)
+    """The task queue of the workers that run it. Unset, it is the caller's."""
     failures: FailureRules = added({})
-    """By the type of the error."""
+    """What an error of the callee stands for, by the error's type."""
 
 
 class ActivityBinding(Binding):
@@ -225,11 +257,13 @@ class ActivityBinding(Binding):
 
     kind: Literal["activity"] = "activity"
     activity: str = Field(min_length=1)
+    """The activity's name."""
     task_queue: str | None = Field(default=None, min_length=1)
+    """The task queue of the workers that run it. Unset, it is the caller's."""
     arguments: list[str] | None = None
     """Inputs to pass as positional arguments. Unset, they all go as one object."""
     failures: FailureRules = added({})
-    """By the type of the error."""
+    """What an error of the callee stands for, by the error's type."""
 
 
 class McpBinding(Binding):
@@ -237,10 +271,15 @@ class McpBinding(Binding):
 
     kind: Literal["mcp"] = "mcp"
     command: str | None = None
+    """The program that serves MCP on its standard input and output."""
     args: list[str] = []
+    """The arguments of `command`."""
     env: dict[str, str] = Field(default={}, repr=False)
+    """Environment variables for `command`."""
     url: str | None = None
+    """The address of a server that speaks streamable HTTP, in place of `command`."""
     headers: dict[str, str] = Field(default={}, repr=False)
+    """Headers that are sent to `url`."""
     only: list[str] | None = None
     """The tools to take. Unset, it is all of them."""
     tools: dict[str, Terms] = {}
@@ -272,4 +311,6 @@ class PromptBinding(Binding):
 
     kind: Literal["prompt"] = "prompt"
     template: str = Field(min_length=1)
+    """A Jinja template over the inputs, which the model answers."""
     options: ModelOptions = Field(default_factory=ModelOptions)
+    """Which model answers, and how."""

@@ -1,4 +1,4 @@
-"""The contents of `turnstep.toml`."""
+"""The contents of `turnstep.toml`. An editor shows the docstring under a field as its key's description."""
 
 import json
 import re
@@ -26,28 +26,39 @@ class AgentSettings(ModelOptions):
     """Step options and limits for an agent's conversations."""
 
     max_history_events: int | None = Field(default=50, ge=1)
-    """Once this is set, even to its default, the window slides by each event and not in steps."""
+    """How many of the newest events the model sees. Once set, even to 50, the window slides and does not step."""
     topics: dict[str, TopicSettings] = {}
+    """Options and examples for single topics, by the topic's name."""
     max_model_calls: int = Field(default=20, ge=1, le=200)
+    """The most model calls in one turn."""
     max_transitions: int = Field(default=20, ge=1, le=200)
+    """The most moves between topics in one turn."""
     max_turns_per_run: int = Field(default=200, ge=1, le=1000)
     """The workflow continues as new after this many turns, or sooner if Temporal suggests it."""
     idle_seconds: Duration = Field(default=7 * 24 * 3600, gt=0)
+    """A conversation ends after this many seconds with no request."""
     confirm_seconds: Duration = Field(default=15 * 60, gt=0)
+    """How many seconds a question waits for its yes or no."""
     lean: bool = False
     """Select in a local activity, and keep the prompt out of history."""
     yes_words: list[str] = added(["yes"], format=2)
+    """The words or phrases that answer a question with yes."""
     no_words: list[str] = added(["no"], format=2)
+    """The words or phrases that answer a question with no."""
     polite_words: list[str] = added(["please", "thanks", "thank you"], format=2)
-    """They may stand beside a yes."""
+    """The words or phrases that may stand beside a yes."""
     waiting_message: str = added("This needs the approval of our staff, and is waiting for it.", format=2)
     """What the customer is told while a question waits for staff."""
     input_guard: str | None = added(None, format=2)
+    """A binding that gets each message before the model does, and may change or refuse it."""
     output_guard: str | None = added(None, format=2)
+    """A binding that gets each reply before the customer does, and may change or refuse it."""
     on_waiting: str | None = added(None, format=2)
     """A binding that is run when a conversation begins to wait for staff."""
     max_turn_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
+    """A turn fails once it has spent more tokens than this."""
     max_conversation_tokens: Annotated[int, Field(ge=1)] | None = added(None, format=2)
+    """Turns fail once their conversation has spent more tokens than this."""
     max_wait_seconds: Annotated[Duration, Field(ge=0.001)] | None = added(None, format=2)
     """How long one selection may take, with all its retries."""
     summarize: bool | Annotated[str, Field(min_length=1)] = added(False, format=2)
@@ -75,28 +86,39 @@ class AgentSettings(ModelOptions):
         return [name for name in (self.input_guard, self.output_guard, self.on_waiting) if name]
 
 
-References = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+References = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=list[str] | str),
+]
 
 
 class ModelSettings(Frozen):
     """A table `[models.NAME]`. `${NAME}` takes an environment variable in its address, key, headers and `model`."""
 
     base_url: str | None = Field(default=None, min_length=1, repr=False)
-    """Unset, the model is at the default provider, with that one's key."""
+    """The address before `/chat/completions` or `/responses`. Unset, it is the default provider, with its key."""
     api_key: str | None = Field(default=None, repr=False)
+    """The key for `base_url`, sent as a bearer token. Write `${NAME}` to take it from the environment."""
     model: str | None = Field(default=None, min_length=1)
-    """What the provider calls it. Unset, it is the table's name."""
+    """What the provider calls the model. Unset, it is the table's name."""
     api: Api | None = None
+    """Responses, Chat Completions, or constrained JSON for a model that has no tool calls of its own."""
     headers: dict[str, str] = Field(default={}, repr=False)
+    """Headers that are sent with every request."""
     extra_body: Json = {}
+    """Keys that are added to every request's body, such as `top_p`."""
     fallback: References = []
+    """The models to ask when this one is down, in order."""
     timeout_seconds: Duration | None = Field(default=None, gt=0)
+    """How long one call may take. Unset, it is `TURNSTEP_MODEL_TIMEOUT_SECONDS`."""
     calls_per_second: float | None = Field(default=None, gt=0)
+    """The most calls of this model that one process makes in a second."""
     input_price: float | None = Field(default=None, ge=0, le=1e12)
-    """For a million tokens, in any one currency."""
+    """The price of a million input tokens, in any one currency."""
     output_price: float | None = Field(default=None, ge=0, le=1e12)
+    """The price of a million output tokens."""
     cached_input_price: float | None = Field(default=None, ge=0, le=1e12)
-    """For input tokens that the provider's prompt cache served. Unset, it is `input_price`."""
+    """The price of a million input tokens that the provider's prompt cache served. Unset, it is `input_price`."""
     prompt_cache_key: bool | None = None
     """Whether requests name their conversation to the provider's prompt cache. Unset, it depends on the provider."""
     thinks: bool = False
@@ -126,23 +148,27 @@ class SalesforceSettings(Frozen):
     """The table `[salesforce]`. `${NAME}` takes an environment variable in all that says how to sign in."""
 
     url: Text | None = None
-    """The org's My Domain."""
+    """The org's My Domain, with `https://`."""
     client_id: Text | None = None
+    """The consumer key of the app that signs in."""
     client_secret: Text | None = Field(default=None, repr=False)
+    """The app's consumer secret, to sign in with client credentials."""
     username: Text | None = None
+    """The user whom a private key signs in."""
     private_key: Text | None = Field(default=None, repr=False)
-    """In PEM."""
+    """An RSA key in PEM with no passphrase, to sign in with a JWT."""
     private_key_file: Text | None = None
+    """The path of an RSA key in PEM, from this file's folder, to sign in with a JWT."""
     audience: Text | None = None
-    """Of the JWT. Unset, it is Salesforce's address for signing in to a sandbox or to production, as `url` suggests."""
+    """The JWT's audience. Unset, it is the address for signing in to a sandbox or production, as `url` suggests."""
     alias: Text | None = None
     """An org that the `sf` command has signed in to."""
     api_version: str | None = None
-    """Unset, it is the project's `sourceApiVersion`, if there is one."""
+    """The version of Salesforce's API. Unset, it is the project's `sourceApiVersion`, if there is one."""
     timeout: Seconds = 60
-    """For a call whose binding sets none."""
+    """Seconds for a call whose binding sets no `timeout`."""
 
-    @field_validator("api_version", mode="before")
+    @field_validator("api_version", mode="before", json_schema_input_type=str | float)
     @classmethod
     def _is_version(cls, version: Any) -> Any:
         if version is not None and not re.fullmatch(r"[1-9]\d{1,2}(\.0)?", version := str(version).removeprefix("v")):
@@ -173,6 +199,7 @@ class CheckSettings(Frozen):
     """The table `[check]`."""
 
     disable: list[str] = []
+    """The codes of the warnings that `turnstep check` leaves out."""
 
 
 class Config(Frozen):
@@ -181,13 +208,17 @@ class Config(Frozen):
     file: Path | None = None
     """Where this was read from. It is not a key of the file."""
     agents: References = []
-    """`.agent` files and `module:attribute` references."""
+    """The agents to serve: `.agent` files and `module:attribute` references."""
     modules: dict[str, References] = {}
     """By module id: Python modules, for all their `@action` functions, or single `module:function`s."""
     bindings: dict[str, Binding] = {}
+    """What runs for each target, by its name."""
     agent: dict[str, AgentSettings] = {}
+    """Options and limits for each agent's conversations, by the agent's name."""
     check: CheckSettings = Field(default_factory=CheckSettings)
+    """Settings for `turnstep check`."""
     models: dict[str, ModelSettings] = {}
+    """Models with an address, a key, prices or a fallback of their own, by the name that `model_name` gives."""
     salesforce: SalesforceSettings | None = None
     """The org in which a target runs that has no binding of its own."""
 

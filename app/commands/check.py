@@ -27,14 +27,15 @@ def check(
         ),
     ] = None,
     config: Annotated[
-        Path | None, typer.Option(envvar="TURNSTEP_CONFIG", help="Default: each file's nearest turnstep.toml.")
+        Path | None,
+        typer.Option(envvar="TURNSTEP_CONFIG", help="The configuration. Default: each file's nearest turnstep.toml."),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     disable: Annotated[
         list[str] | None, typer.Option(metavar="CODE", help="Turn a warning off. Repeat it, or use commas.")
     ] = None,
     output: Annotated[
-        Format, typer.Option("--format", help="json prints one object a line for each file.")
+        Format, typer.Option("--format", help="How to print. With json, each file is one line.")
     ] = Format.TEXT,
     outline: Annotated[bool, typer.Option("--outline", help="Print each agent's declarations as JSON.")] = False,
     graph: Annotated[bool, typer.Option("--graph", help="Print each agent as a Mermaid diagram.")] = False,
