@@ -1,5 +1,7 @@
 """The examples of the two guides to actions, as one project that is really run."""
 
+import asyncio
+import json
 import os
 import re
 import shutil
@@ -8,10 +10,11 @@ from pathlib import Path
 
 from temporalio import activity, workflow
 
+from tests import forks
 from tests.acting import Endpoint, acting, call_of, configured
 from tests.steps.actions.kinds import stock_server
 from turnstep.steps.selection import Selector
-from turnstep.testing import ScriptedModel, say
+from turnstep.testing import ScriptedModel, call, say
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = "".join(
@@ -21,7 +24,6 @@ PAGE = "".join(
 ORDER = {"order": {"state": "IN_TRANSIT", "eta": "2025-08-30", "carrier": "DHL", "track": "ABC123"}}
 TRACKED = {"status": "shipped", "carrier": "DHL", "tracking_number": "ABC123", "eta_date": "2025-08-30"}
 CALLS = {
-    "GetOrder": ({"order_id": "ord_1"}, ORDER),
     "orders.find_order": ({"order_id": "ord_1"}, {"total": "40.00"}),
     "orders.refund": ({"order_id": "ord_1"}, "Refunded."),
     "IssueRefund": ({"order_id": "ord_1"}, "Refunded."),
@@ -70,7 +72,36 @@ async def test_every_binding_on_the_page_runs(temporal, tmp_path, monkeypatch):
                 assert act.registry.contract("IssueRefund").requires == ["orders.find_order"]
         await selector.aclose()
     assert [(each.method, each.target) for each in shop.requests] == [
-        ("POST", "/orders"),
         ("GET", "/orders/ord_1"),
         ("POST", "/tickets"),
     ]
+
+
+async def chat_on(page, folder, picks, typed, **variables):
+    """Saves the files that a guide begins with, and returns the lines of a chat with its agent."""
+    text = (DOCS / "guides" / page).read_text(encoding="utf-8")
+    for content, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", text, re.DOTALL):
+        (folder / name).write_text(content)
+    with ScriptedModel(lambda request: say(request["messages"][-1]["content"])) as model:
+        model.script(*picks)
+        environment = os.environ | model.environment | variables
+        command = forks.TURNSTEP, "chat", "shop.agent", "--json"
+        done = await asyncio.to_thread(forks.run, *command, cwd=folder, env=environment, typed=typed)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+async def test_the_first_agent_reads_only_the_mapped_outputs_of_its_service(temporal, tmp_path):
+    [order] = re.findall(r"echo '(.*)' > orders/ord_1", PAGE)
+    async with Endpoint((200, json.loads(order))) as shop:
+        variables = {"TEMPORAL_ADDRESS": temporal, "SHOP_URL": shop.url, "SHOP_TOKEN": "any-token"}
+        picks = [call("track_order", order_id="ord_1")]
+        [line] = await chat_on("call-your-systems.md", tmp_path, picks, "Where is order ord_1?\n", **variables)
+    assert json.loads(line["reply"]) == TRACKED
+
+
+async def test_the_agent_with_python_actions_asks_before_it_refunds(temporal, tmp_path):
+    picks = [call("find_order", order_id="ord_1"), call("refund", order_id="ord_1")]
+    typed = "Please refund ord_1.\nyes\n"
+    asked, done = await chat_on("write-actions-in-python.md", tmp_path, picks, typed, TEMPORAL_ADDRESS=temporal)
+    assert (asked["status"], done["reply"]) == ("confirming", "Refunded.")

@@ -14,7 +14,7 @@ PAGE = (Path(__file__).parents[2] / "docs/guides/embed-the-step.md").read_text(e
 ADDED_TO = {"activities", "client", "interceptors", "plugins", "task_queue", "workflows"}
 
 
-async def test_every_worker_option_that_the_plugin_changes_is_in_the_table(temporal, queue):
+async def test_every_worker_option_that_the_plugin_changes_is_on_the_page(temporal, queue):
     plugin = TurnstepPlugin(agents=[Agent(name="desk", topics=[Topic(name="desk")])], settings=Settings())
     ours = Worker(await Client.connect(temporal, plugins=[plugin]), task_queue=queue)
     usual = Worker(await Client.connect(temporal), task_queue=f"{queue}-usual", workflows=[Conversation])

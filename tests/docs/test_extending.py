@@ -3,10 +3,9 @@
 import asyncio
 import os
 import re
-import sqlite3
+import shlex
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -49,8 +48,8 @@ def calls(**arguments):
 
 
 async def test_the_packages_model_picks_an_action_that_its_kind_runs(run, temporal, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "depot.db")) as database:
-        database.executescript("CREATE TABLE stock (sku, count); INSERT INTO stock VALUES ('A1', 7)")
+    [make_database] = re.findall(r"^python (-c .*)", PAGE, re.MULTILINE)
+    await asyncio.to_thread(run, *shlex.split(make_database))
     async with Endpoint() as ollama:
         ollama.answers = [(503, {}), calls(sku=1), calls(sku="A1"), (200, {"message": {"content": "Seven."}})]
         variables = {"TEMPORAL_ADDRESS": temporal, "OLLAMA_URL": ollama.url, "DEPOT_DATABASE": "depot.db"}
