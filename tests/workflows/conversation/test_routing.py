@@ -78,4 +78,4 @@ def test_a_topics_own_options_win_also_where_the_agent_sets_none():
 def test_the_manuals_configuration_is_sound(tmp_path):
     page = (Path(__file__).parents[3] / "docs/guides/route-without-a-model.md").read_text(encoding="utf-8")
     (file := tmp_path / "turnstep.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    assert load_config(file).agent["shop"].uses_embeddings
+    assert load_config(file).agent["helpdesk"].uses_embeddings
