@@ -2,7 +2,7 @@
 
 The tools are described in the system prompt, and the server holds the response to a JSON Schema with one branch for
 each tool and one for a reply. A small model is swayed by every word here, and what helps single requests can harm
-conversations. After a change, measure the example agents too. docs/figures/accuracy.md says what has been tried.
+conversations. After a change, measure the example agents too. docs/figures/accuracy.md has the method.
 """
 
 from collections.abc import Iterator

@@ -76,4 +76,5 @@ def _written(value: Any) -> str:
 _TO_SPEAK = "To speak to the user"
 BRIEF = Wording("action", _in_lines, "To run an action", _TO_SPEAK)
 PLAIN = Wording("tool", _as_json, "To call a tool", "If no tool fits")
-"""For a model that was trained on tools as JSON, and can tell when none fits."""
+"""For a model that was trained on tools as JSON, and can tell when none fits. On SmolLM3, a line for each parameter
+and a stricter rule for when to call do no better than these words, beyond chance."""

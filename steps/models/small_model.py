@@ -5,6 +5,10 @@ until the turn's limit. The other is a first call that does not fit the opening 
 about. The model says yes to most of these too, but less surely when the tool is wrong, so what counts is the
 probability of its yes. Any change of wording shifts that, and the local stack's threshold with it: see
 docs/figures/accuracy.md.
+
+The question has a request of its own because examples of declining, in the main prompt, make such a model decline
+plain requests too. It is no gain for a model that can decline by itself, as SmolLM3 can: most requests do fit, so the
+right calls that it turns down offset the wrong ones that it catches, and each check costs several hundred tokens.
 """
 
 from contextlib import suppress

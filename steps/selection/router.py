@@ -12,7 +12,8 @@ from turnstep.steps.selection.repair import fault_in
 
 LOOSE, TIGHT = (0.4, 0.27, 0.09), (0.6, 0.35, 0.05)
 """A cohesion, with the least score and margin that go with it. Where an action's own examples are unlike each other,
-a right message scores less, and a small lead means less."""
+a right message scores less, and a small lead means less. The tight bar alone would leave to the model many plain
+messages for broad topics."""
 SCORES_TOLD = 3
 _MOVES = ("@transition", "@delegate")
 
