@@ -1,6 +1,7 @@
 """Follows the Dockerfile in folders, with bubblewrap, where no Docker engine runs.
 
 The base image is stood in for by this machine's /usr, with conda-forge's Python at /usr/local.
+A variable with the name of an ARG, such as EXTRAS, takes the place of --build-arg.
 """
 
 import json
@@ -14,9 +15,13 @@ from string import Template
 
 ROOT = Path(__file__).parents[2]
 WORK = Path(os.environ["WORK"])
-# How this machine reaches its package index. Its own folders of wheels are not in the image.
-FOR_PIP = {name: value for name, value in os.environ.items() if name.startswith("PIP_") or "proxy" in name.lower()}
-FOR_PIP.pop("PIP_FIND_LINKS", None)
+# How this machine reaches its package index and model hub. Its own folders of wheels are not in the image.
+FOR_DOWNLOADS = {
+    name: value
+    for name, value in os.environ.items()
+    if name.startswith(("PIP_", "HF_HUB_", "SSL_CERT_")) or "proxy" in name.lower()
+}
+FOR_DOWNLOADS.pop("PIP_FIND_LINKS", None)
 
 
 @dataclass
@@ -24,6 +29,7 @@ class Stage:
     folder: Path
     steps: list = field(default_factory=list)
     environment: dict = field(default_factory=lambda: {"PATH": "/usr/local/bin:/usr/bin:/bin"})
+    build_arguments: dict = field(default_factory=dict)
     user: str = "0:0"
     workdir: str = "/"
     entrypoint: list = field(default_factory=list)
@@ -52,6 +58,9 @@ def stages():
                 stage = found[name] = Stage(WORK / name)
             case ["RUN" | "COPY" as instruction, text]:
                 stage.steps.append((instruction, text, stage.user))
+            case ["ARG", text]:
+                name, default = text.split("=", 1)
+                stage.build_arguments[name] = os.environ.get(name, default)
             case ["ENV", text]:
                 pairs = shlex.split(Template(text).substitute(stage.environment))
                 stage.environment |= dict(pair.split("=", 1) for pair in pairs)
@@ -81,9 +90,8 @@ def build():
         for instruction, text, user in stage.steps:
             print(f"As {user}: {instruction} {' '.join(text.split())}", flush=True)
             if instruction == "RUN":
-                subprocess.run(
-                    stage.command(["sh", "-c", text], user=user), env=FOR_PIP | stage.environment, check=True
-                )
+                environment = FOR_DOWNLOADS | stage.build_arguments | stage.environment
+                subprocess.run(stage.command(["sh", "-c", text], user=user), env=environment, check=True)
             else:
                 _copy(stage, *text.split())
 

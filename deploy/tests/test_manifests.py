@@ -8,12 +8,21 @@ from cloudcoil.models.keda.v1alpha1 import ScaledObject
 from deploy.tests.rendering import DOCUMENTED, TARGETS, by_name, rendered
 
 OLDEST_KUBERNETES = "1.30"
+# KEDA's schema takes any key in a trigger, and KEDA ignores one that it does not know. These are the keys of
+# `temporalMetadata` in KEDA 2.17's pkg/scalers/temporal.go, less those for versioning, which later releases drop.
+TEMPORAL_TRIGGER_KEYS = {
+    *("endpoint", "namespace", "taskQueue", "queueTypes", "targetQueueSize", "activationTargetQueueSize"),
+    *("endpointFromEnv", "namespaceFromEnv", "taskQueueFromEnv", "apiKeyFromEnv", "minConnectTimeout", "unsafeSsl"),
+}
 
 
 def validate(resource):
     """A kind that has no schema is an error too."""
     if resource["kind"] == "ScaledObject":
         ScaledObject.model_validate(resource, extra="forbid", by_name=False)
+        for trigger in resource["spec"]["triggers"]:
+            assert trigger["type"] == "temporal"
+            assert trigger["metadata"].keys() <= TEMPORAL_TRIGGER_KEYS
     else:
         kubernetes_validate.validate(resource, OLDEST_KUBERNETES, strict=True)
 
@@ -39,6 +48,13 @@ def test_validation_refuses_a_misspelt_or_mistyped_field(kind, mistake):
     resource = copy.deepcopy(by_name(DOCUMENTED, kind)["turnstep-worker"])
     resource["spec"] |= mistake
     with pytest.raises((kubernetes_validate.ValidationError, pydantic.ValidationError)):
+        validate(resource)
+
+
+def test_validation_refuses_a_key_that_the_temporal_scaler_does_not_read():
+    resource = copy.deepcopy(by_name(DOCUMENTED, "ScaledObject")["turnstep-worker"])
+    resource["spec"]["triggers"][0]["metadata"]["queueName"] = "turnstep"
+    with pytest.raises(AssertionError, match="queueName"):
         validate(resource)
 
 

@@ -1,4 +1,4 @@
-# KEDA reads each ...FromEnv from the workers' own environment.
+# For KEDA 2.17.2 or later. It reads each ...FromEnv from the workers' own environment.
 # A backlog leaves out work in flight, so neither deployment scales to zero.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
