@@ -218,15 +218,21 @@ async def test_every_command_takes_the_codec_from_its_variable(temporal, queue, 
         environment = bare | {"TURNSTEP_CODEC": "sealed:Codec"}
         async with worker_process(tmp_path, environment, (*CLI, "worker")), serving(tmp_path, environment) as http:
             await http.post(f"/v1/conversations/{queue}/messages", json={"text": "hush message"})
-        chatted, tested, traced, locked_out = await asyncio.gather(
+        chatted, tested, traced, captured, replayed, *locked_out = await asyncio.gather(
             turnstep(tmp_path, environment, "chat", "shop.agent", "--json", typed="hush message\n"),
             turnstep(tmp_path, environment, "test", "spec.yaml"),
             turnstep(tmp_path, environment, "trace", queue),
+            turnstep(tmp_path, environment, "capture", queue),
+            turnstep(tmp_path, environment, "replay", "shop.agent", queue),
             turnstep(tmp_path, bare, "trace", queue),
+            turnstep(tmp_path, bare, "capture", queue),
+            turnstep(tmp_path, bare, "replay", "shop.agent", queue),
         )
-    assert (chatted[0], tested[0], traced[0], locked_out[0]) == (0, 0, 0, 1), (chatted, tested, traced)
-    assert "hush reply" in chatted[1] and "hush reply" in traced[1]
-    assert locked_out[1].startswith("error: ") and "TURNSTEP_CODEC" in locked_out[1]
+    for status, output in (chatted, tested, traced, captured, replayed):
+        assert status == 0, output
+    assert "hush reply" in chatted[1] and "hush reply" in traced[1] and "hush message" in captured[1]
+    for status, output in locked_out:
+        assert status == 1 and output.startswith("error: ") and "TURNSTEP_CODEC" in output, output
     records = await stored(await Client.connect(temporal), runs=3, query=from_now)
     assert not readable(b"".join(record.SerializeToString() for record in records))
 

@@ -15,8 +15,9 @@ async def test_the_sample_holds_a_conversation(temporal, capsys, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     [sample] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     async with shop(temporal) as site:
-        await asyncio.to_thread(exec, sample.replace("http://127.0.0.1:8000", site.url).replace("/shop/", "/Shop/"), {})
-    assert capsys.readouterr().out == "re Where is my order ord_10000001?\n"
+        sample = sample.replace("http://127.0.0.1:8000", site.url).replace("/helpdesk/", "/Shop/")
+        await asyncio.to_thread(exec, sample, {})
+    assert capsys.readouterr().out == "re What is happening with ticket T-101?\n"
 
 
 def test_the_tables_hold_every_route_and_error():
