@@ -17,6 +17,7 @@ from turnstep.app.project.layout import ProjectError
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.config.settings import read_settings
 from turnstep.steps.hosting.agents import InvalidAgent
+from turnstep.steps.salesforce.org import MANIFEST
 from turnstep.workflows import ConversationError
 
 Result = TypeVar("Result")
@@ -57,7 +58,7 @@ def write(path: Path, report: bytes) -> None:
 
 def clear_report(path: Path) -> None:
     """Before the work, so that a bad path is found now, and a stopped run leaves no stale report."""
-    if path.exists() and (path.suffix in _SOURCES or path.name.endswith(("-meta.xml", "sfdx-project.json"))):
+    if path.exists() and (path.suffix in _SOURCES or path.name.endswith(("-meta.xml", MANIFEST))):
         raise CommandError(f"a report would overwrite {path}; give it a file of its own")
     write(path, b"")
 

@@ -81,6 +81,17 @@ def size_of(value: object) -> int:
     return len(to_json(value))
 
 
+def is_nested_past(value: object, levels: int) -> bool:
+    """Whether a JSON value holds anything that many levels down."""
+    level = [value]
+    for _ in range(levels):
+        groups = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for group in groups for item in group]
+        if not level:
+            return False
+    return True
+
+
 def unreadable(value: object) -> str | None:
     """Why a value could not be read back from a payload that holds it some levels down, if it could not."""
     spare = _READABLE_NESTING - limits.VALUE_NESTING

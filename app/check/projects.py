@@ -12,6 +12,7 @@ from turnstep.app.check.checker import Checked, check_script, failed
 from turnstep.app.check.collisions import Compare
 from turnstep.app.project import layout
 from turnstep.app.project.scripts import is_name, script_named
+from turnstep.steps.salesforce.org import MANIFEST, project_root
 
 if TYPE_CHECKING:
     from turnstep.steps.actions.catalog import Catalog
@@ -26,7 +27,7 @@ class Project:
 
 def check_all(paths: Sequence[str], config: Path | None, compare: Compare) -> Iterator[Checked]:
     """Check `paths` against `config` if there is one, and otherwise each against its nearest."""
-    if not paths and (root := layout.root_of(Path())) and (root == Path.cwd() or not _first_in([Path()])):
+    if not paths and (root := project_root(Path())) and (root == Path.cwd() or not _first_in([Path()])):
         paths = [str(layout.shown(root)), *([str(config)] if config and config.suffix == ".toml" else [])]
     for file, project in _projects(paths, config).items():
         if file is None:
@@ -52,7 +53,7 @@ def check_path(
         yield from (check_script(str(script), catalog, compare) for script in scripts)
         if not scripts:
             yield failed(file, "unreadable", "there is no .agent file in this folder")
-    elif found.name == layout.MANIFEST and os.path.isfile(found):  # noqa: PTH113
+    elif found.name == MANIFEST and os.path.isfile(found):  # noqa: PTH113
         yield from salesforce_project.faults(found.parent)
     elif path.endswith(".py") or (":" in path and not path.endswith(".agent") and not os.path.exists(found)):  # noqa: PTH110
         # Loading actions is slow, and a check of scripts alone has no time for it.
@@ -116,7 +117,7 @@ def _projects(paths: Sequence[str], config: Path | None) -> dict[Path | None, Pr
         own = config or _first_in([Path(path)])
         if is_root := own is not None and own.resolve().parent == Path(path).resolve():
             project_of(own).whole = True
-        if os.path.isfile(manifest := Path(path, layout.MANIFEST)):  # noqa: PTH113
+        if os.path.isfile(manifest := Path(path, MANIFEST)):  # noqa: PTH113
             project_of(own).paths.append(str(manifest))
         scripts = scripts_under(Path(path))
         for script in scripts:

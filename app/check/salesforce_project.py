@@ -10,8 +10,9 @@ from pathlib import Path
 
 from turnstep.agentscript import Diagnostic
 from turnstep.app.check.checker import Checked
-from turnstep.app.project.layout import CONFIG, MANIFEST, Project, ProjectError, absolute, root_of, shown
+from turnstep.app.project.layout import CONFIG, Project, ProjectError, absolute, shown
 from turnstep.app.project.scripts import Scripts, called_name, current
+from turnstep.steps.salesforce.org import MANIFEST, project_root
 
 CODE = "project-layout"
 
@@ -21,13 +22,13 @@ def counted(scripts: list[Path], folder: Path) -> list[Path]:
     projects: dict[Path, Project] = {}
     reasons = {}
     for script in scripts:
-        if root := root_of(script.parent):
+        if root := project_root(script.parent):
             between = (each for each in absolute(script).parents if root in each.parents)
             if not any(os.path.isfile(each / CONFIG) for each in between):  # noqa: PTH113
                 with suppress(ProjectError):  # `faults` reports it.
                     reasons[script] = projects.setdefault(root, Project(root, root)).why_left_out(script)
     kept = [script for script in scripts if not reasons.get(script)]
-    if not kept and root_of(folder) not in (None, absolute(folder)):
+    if not kept and project_root(folder) not in (None, absolute(folder)):
         return scripts
     for reason, number in Counter(filter(None, reasons.values())).items():
         print(f"Left out {number} script{'s' * (number != 1)}, {reason}.", file=sys.stderr)

@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 
 from turnstep.agentscript import ScriptError, fragments
-from turnstep.app.check.models import unknown_fallbacks
 from turnstep.app.doctor.embeddings import embedding_parts
 from turnstep.app.doctor.findings import Finding, Part, Trial
 from turnstep.app.doctor.models import model_parts
@@ -25,6 +24,7 @@ from turnstep.steps.hosting.agents import Agents, InvalidAgent
 from turnstep.steps.hosting.codec import import_codec
 from turnstep.steps.hosting.lifecycle import check_settings, temporal_connection
 from turnstep.steps.models.named import has_provider
+from turnstep.steps.models.provider import unknown_fallbacks
 from turnstep.steps.selection import Selector
 from turnstep.worker import read_agent
 
@@ -49,7 +49,7 @@ def usable_settings() -> tuple[Settings, list[str]]:
 def parts_of(settings: Settings, faults: list[str]) -> list[Part]:
     try:
         config = load_config(config_file())
-        project = _project(config)
+        project = _project(settings, config)
     except ConfigError as error:
         config, project = Config(), _unreadable(error)
     return [
@@ -86,7 +86,7 @@ async def _unreadable(error: ConfigError) -> Trial:
     yield Finding("note", "its agents, MCP servers and named models are not tried until it can be read")
 
 
-async def _project(config: Config) -> Trial:
+async def _project(settings: Settings, config: Config) -> Trial:
     if not config.file:
         yield Finding("note", "there is no turnstep.toml here. TURNSTEP_CONFIG names another file.")
     else:
@@ -109,7 +109,7 @@ async def _project(config: Config) -> Trial:
                 notes = [str(error)]
             for note in notes:
                 yield Finding("wrong", note)
-    for fault in unknown_fallbacks(config):
+    for fault in unknown_fallbacks(config, settings.model):
         yield Finding("wrong", str(fault))
     catalog = None
     try:

@@ -3,9 +3,7 @@
 from contextlib import aclosing
 from importlib.util import find_spec
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -17,6 +15,7 @@ from turnstep.steps.actions.kinds.mcp import McpRunner
 from turnstep.steps.actions.runner import Context
 from turnstep.steps.config.references import Place, Variables
 from turnstep.steps.config.settings import Settings
+from turnstep.steps.hosting.acceptance import pollers
 from turnstep.steps.hosting.lifecycle import REFUSALS, temporal_connection
 from turnstep.steps.salesforce.org import Org
 from turnstep.workflows.conversation import display
@@ -47,13 +46,7 @@ async def temporal(settings: Settings) -> Trial:
 
 
 async def _pollers(client: Client, queue: str) -> Finding:
-    """Every worker of ours takes activities, whatever its role."""
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-    )
-    if (await client.workflow_service.describe_task_queue(request)).pollers:
+    if await pollers(client, queue):
         return Finding("ok", f'a worker has polled "{queue}" lately')
     return Finding("note", f'no worker polls "{queue}". Run `turnstep worker`, or check TURNSTEP_TASK_QUEUE.')
 

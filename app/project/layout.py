@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from turnstep.steps.salesforce.org import MANIFEST, project_root
+
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-MANIFEST = "sfdx-project.json"
 IGNORE_FILE = ".forceignore"
 PUBLISHED = "genAiPlannerBundles"
 """Publishing an agent puts a copy of its script here, in base64, and still names it `.agent`."""
@@ -35,7 +36,7 @@ class Project:
     def around(cls, *folders: Path) -> Self | None:
         """The project that holds the first of these folders that is in one, or else the working folder."""
         for start in map(absolute, (*folders, Path())):
-            if root := root_of(start):
+            if root := project_root(start):
                 return cls(root, start)
         return None
 
@@ -83,12 +84,6 @@ class Project:
             file = folder / IGNORE_FILE
             self._patterns[folder] = _read_patterns(file) if os.path.isfile(file) else None  # noqa: PTH113
         return self._patterns[folder]
-
-
-def root_of(folder: Path) -> Path | None:
-    start = absolute(folder)
-    # Unlike Path's, this test answers False for a name that is too long or cannot be read.
-    return next((each for each in (start, *start.parents) if os.path.isfile(each / MANIFEST)), None)  # noqa: PTH113
 
 
 def files_under(top: Path) -> Iterator[Path]:

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from turnstep.agentscript import Script, ScriptError
 from turnstep.agentscript.loading import parse_file
-from turnstep.app.project.layout import MANIFEST, PUBLISHED, Project, ProjectError, shown
+from turnstep.app.project.layout import PUBLISHED, Project, ProjectError, shown
 from turnstep.schemas.agent import Agent
 from turnstep.schemas.names import suggestion
+from turnstep.steps.salesforce.org import MANIFEST
 
 _VERSIONED = re.compile(r"(.+)_v?(\d+)", re.IGNORECASE)
 _NAME_LINE = re.compile(r'\s+(?:developer|agent)_name:\s*"(\w+)"')

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from turnstep.app.project.layout import Project, ProjectError, absolute, files_under, root_of, shown
+from turnstep.app.project.layout import Project, ProjectError, absolute, files_under, shown
 from turnstep.app.project.scripts import Scripts, Source, is_name, script_named
 from turnstep.app.specs.document import SPEC_BYTES, SpecError, read_document
 from turnstep.schemas.names import suggestion
+from turnstep.steps.salesforce.org import project_root
 
 _METADATA = re.compile(r"\.ai(evaluation|testing)definition(-meta\.xml)?$", re.IGNORECASE)
 _YAML = re.compile(r"(?P<marked>[-_.]?(ngt)?testspec)?\.ya?ml$", re.IGNORECASE)
@@ -42,7 +43,7 @@ class Chosen:
 def choose(given: Path | None, *, agent: str | None, other: str | None, examples: bool) -> Chosen | None:
     """The specs that the arguments mean, or None if they mean one file, or an agent's examples alone."""
     if given and os.path.isdir(given):  # noqa: PTH112
-        project = Project.around(given) if (root := root_of(given)) else None
+        project = Project.around(given) if (root := project_root(given)) else None
         chosen = _specs_among(sorted(files_under(absolute(given))), project, asked_for=root != absolute(given))
         chosen.agent, place = agent, str(given)
     elif not (project := Project.around()) or (not is_name(str(given)) if given else agent and examples):

@@ -11,17 +11,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import ConversationState
 from turnstep.schemas.events import Attachments
+from turnstep.schemas.frozen import is_nested_past
 
 LONGEST_TOKEN_SECONDS = 24 * 3600
 
 
 def _shallow(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    level: list[Any] = [values]
-    for _ in range(limits.RESULT_NESTING):
-        groups = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
-        if not (level := [item for group in groups for item in group]):
-            return values
-    raise ValueError(f"a value is nested past the limit of {limits.RESULT_NESTING} levels")
+    if is_nested_past(values, limits.RESULT_NESTING):
+        raise ValueError(f"a value is nested past the limit of {limits.RESULT_NESTING} levels")
+    return values
 
 
 def _not_blank(text: str) -> str:

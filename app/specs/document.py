@@ -7,11 +7,11 @@ from pathlib import Path
 import yaml
 from yaml.reader import Reader, ReaderError
 
-from turnstep.app.project.layout import root_of
 from turnstep.app.specs.expansion import LimitedLoader, OverLimit
 from turnstep.app.specs.metadata import XML_SUFFIXES, read_metadata
 from turnstep.app.specs.nodes import Faults, Node, SpecError, way_out
 from turnstep.schemas.limits import MIB
+from turnstep.steps.salesforce.org import project_root
 
 __all__ = ["Faults", "Node", "SpecError", "read_document", "way_out"]
 
@@ -25,7 +25,7 @@ _NUMBER_SIGN = re.compile(r"[ \t]+(#\S*\d\S*)")
 def read_document(path: Path) -> Node:
     """XML comes out under YAML's keys. Raises `SpecError` if there is no tree; lesser faults wait in its `faults`."""
     spec = _tree(path)
-    return _with_cases_apart(spec) if root_of(path.parent) else spec
+    return _with_cases_apart(spec) if project_root(path.parent) else spec
 
 
 def _with_cases_apart(spec: Node) -> Node:

@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from turnstep.schemas import limits
 from turnstep.schemas.bindings import OutputField, OutputFields
-from turnstep.schemas.frozen import Json
+from turnstep.schemas.frozen import Json, is_nested_past
 from turnstep.schemas.names import suggestion
 from turnstep.schemas.value_types import item_type
 from turnstep.steps.actions.declare import UnusableResult
@@ -163,11 +163,5 @@ def _check_limits(result: Any) -> None:
     if size > limits.RESULT_BYTES:
         raise UnusableResult(f"it has {size} bytes, and the limit for an action's result is {limits.RESULT_BYTES}")
     # Payload converters give up on deep nesting, which would fail every later workflow task.
-    level = [result]
-    for _ in range(limits.RESULT_NESTING):
-        containers = (
-            value.values() if isinstance(value, dict) else value for value in level if isinstance(value, dict | list)
-        )
-        if not (level := [inner for container in containers for inner in container]):
-            return
-    raise UnusableResult(f"it is nested deeper than the limit of {limits.RESULT_NESTING} levels")
+    if is_nested_past(result, limits.RESULT_NESTING):
+        raise UnusableResult(f"it is nested deeper than the limit of {limits.RESULT_NESTING} levels")

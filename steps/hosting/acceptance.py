@@ -10,6 +10,7 @@ from contextlib import suppress
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
@@ -31,17 +32,20 @@ async def accepted(worker: Worker) -> None:
                 wait = min(2 * wait, LONGEST_WAIT_SECONDS)
 
 
-async def _is_polling(worker: Worker) -> bool:
-    client = worker.client
+async def pollers(client: Client, queue: str) -> list[str]:
+    """The identities that have polled for activities lately, as every worker of ours does, whatever its role."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
-        task_queue=TaskQueue(name=worker.task_queue),
+        task_queue=TaskQueue(name=queue),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
     )
+    return [poller.identity for poller in (await client.workflow_service.describe_task_queue(request)).pollers]
+
+
+async def _is_polling(worker: Worker) -> bool:
     try:
-        described = await client.workflow_service.describe_task_queue(request)
+        return worker.client.identity in await pollers(worker.client, worker.task_queue)
     except RPCError as error:
         if error.status == RPCStatusCode.INVALID_ARGUMENT:
             raise ConfigError(f"Temporal refuses the name of a task queue: {error.message}") from None
         return False
-    return any(poller.identity == client.identity for poller in described.pollers)

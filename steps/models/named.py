@@ -4,13 +4,12 @@ import hashlib
 from dataclasses import dataclass, replace
 
 from turnstep.schemas.config import Config, ModelSettings
-from turnstep.schemas.names import suggestion
 from turnstep.schemas.selection import Usage
 from turnstep.steps.config.references import Place
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.models.configured import configured_model
 from turnstep.steps.models.model import Model
-from turnstep.steps.models.provider import Provider
+from turnstep.steps.models.provider import Provider, unknown_fallbacks
 from turnstep.steps.models.watched import Watched
 
 
@@ -35,13 +34,11 @@ class NamedModel:
 class Models:
     def __init__(self, settings: Settings, config: Config, own: Model | None) -> None:
         self.default_name = settings.model or (own.api if own else None)
+        for fault in unknown_fallbacks(config, self.default_name):
+            raise fault
         place, tables = Place(config.file, "models"), dict(config.models)
-        for name, table in config.models.items():
-            for other in table.fallback:
-                if other not in tables and other != self.default_name:
-                    way_out = suggestion(other, tables) or f"; give it a table [models.{other}]"
-                    raise (place / name / "fallback").error(f'no model "{other}"{way_out}')
-                tables.setdefault(other, ModelSettings())
+        for other in (other for table in config.models.values() for other in table.fallback):
+            tables.setdefault(other, ModelSettings())
         self._orders = {name: _order(name, tables) for name in tables}
         hurried = {name for order in self._orders.values() for name in order[:-1]}
         default = Provider.default(settings)

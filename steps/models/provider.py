@@ -1,14 +1,16 @@
 """One server of models, as the environment or a table `[models.NAME]` describes it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from turnstep.schemas.config import Api, ModelSettings
+from turnstep.schemas.config import Api, Config, ModelSettings
 from turnstep.schemas.frozen import Json
+from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.kinds.http import check_headers, check_url
-from turnstep.steps.config.references import Place, Variables
+from turnstep.steps.config.references import ConfigError, Place, Variables
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.models.rate_limit import RateLimit
 
@@ -93,6 +95,14 @@ class Provider:
         for variable, key in (_KEYS | (_KEYS_OF_AN_ADDRESS if self.has_own_address else {})).items():
             message = message.replace(variable, f"{self.table}.{key}") if self.table else message
         return message
+
+
+def unknown_fallbacks(config: Config, default_model: str | None) -> Iterator[ConfigError]:
+    for name, table in config.models.items():
+        for other in table.fallback:
+            if other not in config.models and other != default_model:
+                way_out = suggestion(other, config.models) or f"; give it a table [models.{other}]"
+                yield (Place(config.file, "models") / name / "fallback").error(f'no model "{other}"{way_out}')
 
 
 def _with_credentials(secrets: Variables, url: str, key: str, headers: dict[str, str]) -> Variables:

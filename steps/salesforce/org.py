@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 API_VERSION = 66
 SIGN_IN_SECONDS = 60
-PROJECT = "sfdx-project.json"
+MANIFEST = "sfdx-project.json"
 # After one of these, a call would fare no better than the request for its description did.
 _TAKES_NO_CALLS = (401, 408, 429, 502, 503, 504)
 
@@ -140,12 +141,17 @@ class Org:
         return self._client
 
 
+def project_root(folder: Path) -> Path | None:
+    """The nearest folder, from this one up, that holds a Salesforce project's manifest. Links are kept."""
+    start = Path(os.path.abspath(folder))  # noqa: PTH100
+    # Unlike Path's, this test answers False for a name that is too long or cannot be read.
+    return next((each for each in (start, *start.parents) if os.path.isfile(each / MANIFEST)), None)  # noqa: PTH113
+
+
 def _project_version(folder: Path) -> str | None:
     """A project's file that cannot be read is reported by whatever looks for its agents."""
-    for file in filter(Path.is_file, (each / PROJECT for each in (folder, *folder.parents))):
-        with suppress(OSError, ValueError):
-            match json.loads(file.read_bytes()):
-                case {"sourceApiVersion": str(version)} if re.fullmatch(r"\d{2,3}\.0", version):
-                    return version
-        break
+    with suppress(OSError, ValueError):
+        match (root := project_root(folder)) and json.loads((root / MANIFEST).read_bytes()):
+            case {"sourceApiVersion": str(version)} if re.fullmatch(r"\d{2,3}\.0", version):
+                return version
     return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHistory
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep.schemas.background import RECORD_TURN
@@ -23,9 +23,10 @@ async def read_transcript(client: Client, conversation_id: str, last: int | None
     found: list[TurnResult | Intervention] = []
     expired = 0
     async for run in _runs(client, conversation_id):
-        expired = run.reader.turns_before
+        reader = await run.reader(client)
+        expired = reader.turns_before
         if before is None or expired < before:
-            entries = [entry async for event in run.events if (entry := await run.reader.read(event))]
+            entries = [entry async for event in run.events if (entry := await reader.read(event))]
             found[:0] = [entry for entry in entries if before is None or number_of(entry) < before]
         if last is not None and sum(isinstance(entry, TurnResult) for entry in found) >= last:
             expired = 0
@@ -40,9 +41,18 @@ async def read_transcript(client: Client, conversation_id: str, last: int | None
 async def run_of_turn(client: Client, conversation_id: str, number: int) -> str | None:
     """The id of the run that took a turn, or will, unless that has passed Temporal's retention."""
     async for run in _runs(client, conversation_id, page_size=1):
-        if run.reader.turns_before < number:
+        if (await run.reader(client)).turns_before < number:
             return run.id
     return None
+
+
+async def histories(client: Client, conversation_id: str) -> list[WorkflowHistory]:
+    """Each run's whole history, oldest first, as far back as Temporal retains them."""
+    newest_first = [
+        WorkflowHistory(conversation_id, [run.first, *[event async for event in run.events]])
+        async for run in _runs(client, conversation_id)
+    ]
+    return newest_first[::-1]
 
 
 class RunReader:
@@ -113,9 +123,14 @@ class RunReader:
 
 class _Run(NamedTuple):
     id: str
-    reader: RunReader
+    first: HistoryEvent
     events: AsyncIterator[HistoryEvent]
-    """Those after the first, which the reader has had."""
+    """Those after the first."""
+
+    async def reader(self, client: Client) -> RunReader:
+        """One that has had the first event."""
+        await (reader := RunReader(client)).read(self.first)
+        return reader
 
 
 async def _runs(client: Client, conversation_id: str, page_size: int | None = None) -> AsyncIterator[_Run]:
@@ -129,9 +144,8 @@ async def _runs(client: Client, conversation_id: str, page_size: int | None = No
             if error.status == RPCStatusCode.NOT_FOUND and run_id:
                 return
             raise
-        await (reader := RunReader(client)).read(first)
         started = first.workflow_execution_started_event_attributes
-        yield _Run(run_id or started.original_execution_run_id, reader, events)
+        yield _Run(run_id or started.original_execution_run_id, first, events)
         run_id = started.continued_execution_run_id
 
 
