@@ -179,10 +179,10 @@ class Selection(Pick):
     _stored = skip_unknown_keys("opaque")
 
     @property
-    def is_routed(self) -> bool:
-        """Whether the router decided, so that no model was asked."""
-        return self.routing is not None and self.routing.decided_by == "router"
-
-    @property
     def is_reply(self) -> bool:
         return (self.module_id, self.action_id) == (USER_INTERACTOR, SEND_MESSAGE)
+
+
+def is_routed(selection: Selection) -> bool:
+    """Whether the router decided, so that no model was asked."""
+    return selection.routing is not None and selection.routing.decided_by == "router"

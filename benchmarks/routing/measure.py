@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from turnstep.schemas import Config
+from turnstep.schemas.selection import is_routed
 from turnstep.steps import Model, ModelRequest, ModelResponse, load_config
 from turnstep.steps.selection import Selector
 from turnstep.worker import Settings
@@ -69,7 +70,7 @@ async def main(arguments: argparse.Namespace) -> None:
                 history = [*EARLIER * arguments.later, {"kind": "user_message", "text": text}]
                 calls, began, cpu = model.calls, time.perf_counter(), time.process_time()
                 selection = await selector.activity({"history": history, "content_template": "", "options": options})
-                if taken := selection.is_routed:
+                if taken := is_routed(selection):
                     times.append((time.perf_counter() - began) * 1000)
                     cpus.append((time.process_time() - cpu) * 1000)
                 assert model.calls - calls == (not taken)

@@ -38,8 +38,7 @@ async def has_room(turn: Turn, call: Invocation) -> Outcome | None:
 async def start(turn: Turn, call: Invocation) -> Outcome | None:
     if not call.is_for_later:
         return None
-    request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
-    request = request.model_copy(update={"metered": budget.is_set(turn.program.settings)})
+    request = call.request(turn.memory, turn.effects.new_key, metered=budget.is_set(turn.program.settings))
     job = _job(turn, call, turn.effects.new_key())
     turn.memory.background = [*turn.memory.background, job]
     turn.effects.launch(Launch(id=job.id, call=request, plan=call.prepared), turn.label(call.name))

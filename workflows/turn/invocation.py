@@ -126,14 +126,10 @@ class Invocation:
         """The binding's own, for its inputs."""
         return (self.prepared and self.prepared.inputs) or self.contract.parameters or {}
 
-    def take_key(self, memory: Memory, new_key: Callable[[], str]) -> bool:
-        """A script may well run an unanswered call again. Under the first key, it still takes effect once."""
-        earlier = memory.unanswered.get(self.digest)
+    def request(self, memory: Memory, new_key: Callable[[], str], *, metered: bool = False) -> Call:
+        """This gives the call its key. An unanswered call that is made again keeps the first, and takes effect once."""
+        earlier, prepared = memory.unanswered.get(self.digest), self.prepared
         self.key = earlier or self.key or new_key()
-        return earlier is not None
-
-    def request(self, *, repeat: bool) -> Call:
-        prepared = self.prepared
         return Call(
             target=self.action.target,
             action_id=self.name,
@@ -141,7 +137,8 @@ class Invocation:
             inputs=None if prepared else declared_schema(self.action),
             outputs={output.name: output.type for output in self.action.outputs},
             key=self.key,
-            repeat=repeat,
+            repeat=earlier is not None,
+            metered=metered,
         )
 
     def trace(self, outcome: Outcome, seconds: float = 0) -> Ran:

@@ -57,7 +57,7 @@ async def judge(turn: Turn, name: str, by: Literal["check", "guard"], inputs: Js
 
 def conclude(turn: Turn, call: Invocation, outcome: Outcome, seconds: float) -> None:
     """Record how a background call ended."""
-    budget.spend(turn, budget.tokens_of(outcome.usage) if outcome.usage else 0)
+    budget.pay_for_call(turn, outcome)
     _remember(turn, call, outcome)
     _record(turn, call, outcome, seconds)
 
@@ -89,7 +89,7 @@ async def _prepare(turn: Turn, call: Invocation) -> Outcome | None:
         return _refusal("retry_later", f"{call.name} did not start. Call it on its own.")
     if call.is_judge:
         return _refusal("escalate", f"{call.name} has rules of its own, so it cannot serve as a {call.by}.")
-    request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
+    request = call.request(turn.memory, turn.effects.new_key)
     outcome = await turn.effects.prepare(request, turn.label(call.name))
     call.plan = call.prepared = outcome.plan
     return outcome if outcome.failure else None
@@ -106,6 +106,12 @@ async def _check(turn: Turn, call: Invocation) -> Outcome | None:
     return Outcome(failure=outcome.failure) if outcome.failure else None
 
 
+async def _workers_agree(turn: Turn, call: Invocation) -> Outcome | None:
+    if call.runs < MOST_RUNS:
+        return None
+    return _refusal("retry_later", f"{call.name} did not start: the workers do not agree on its binding.")
+
+
 Rule = Callable[[Turn, Invocation], Awaitable[Outcome | None]]
 # Some of these issue workflow commands, so open conversations depend on this order.
 RULES: list[Rule] = [
@@ -118,6 +124,8 @@ RULES: list[Rule] = [
     provenance.suspect,
     consent.ask,
     background.start,
+    _workers_agree,
+    budget.allows,
 ]
 
 
@@ -146,19 +154,14 @@ def _resolved(turn: Turn, call: Invocation) -> Json:
 
 
 async def _run(turn: Turn, call: Invocation) -> Outcome:
-    if call.runs == MOST_RUNS:
-        return _refusal("retry_later", f"{call.name} did not start: the workers do not agree on its binding.")
-    if call.contract.plan and call.contract.plan.kind == "prompt":
-        budget.check(turn)
     turn.effects.emit(Doing(call.action.progress_message or f"Running {call.name}"))
-    request = call.request(repeat=call.take_key(turn.memory, turn.effects.new_key))
-    request = request.model_copy(update={"metered": budget.is_set(turn.program.settings)})
+    request = call.request(turn.memory, turn.effects.new_key, metered=budget.is_set(turn.program.settings))
     known = None if call.runs else call.contract.plan
     call.runs, call.running = call.runs + 1, True
     outcome = await turn.effects.act(request, turn.label(call.name), known=known, planned=call.plan)
     call.running, call.plan, call.attempts = False, outcome.plan, [*call.attempts, *outcome.attempts]
     call.ran = not outcome.again
-    budget.spend(turn, budget.tokens_of(outcome.usage) if outcome.usage else 0)
+    budget.pay_for_call(turn, outcome)
     _remember(turn, call, outcome)
     return outcome
 

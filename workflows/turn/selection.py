@@ -5,7 +5,15 @@ from typing import NamedTuple
 from turnstep.schemas import limits
 from turnstep.schemas.agent import CancelCollect, SetVariables, UseAction
 from turnstep.schemas.frozen import Json
-from turnstep.schemas.selection import SEND_MESSAGE, USER_INTERACTOR, Options, Routing, Selection, SelectionRequest
+from turnstep.schemas.selection import (
+    SEND_MESSAGE,
+    USER_INTERACTOR,
+    Options,
+    Routing,
+    Selection,
+    SelectionRequest,
+    is_routed,
+)
 from turnstep.schemas.trace import MoreCall, Selected
 from turnstep.workflows.turn import budget, summary, variables
 from turnstep.workflows.turn.effects import Doing, NoValidAnswer
@@ -49,14 +57,13 @@ async def select(turn: Turn, topic: CompiledTopic, prompt: str) -> tuple[Selecti
         selection = await turn.effects.select(request, f"{topic.name} · select", to_user=_speaks_to_user(turn, topic))
     except Exception as error:  # what the model was asked matters most when it gave no answer
         trace(None, [])
-        budget.spend(turn, budget.spent_in_vain(request) if isinstance(error, NoValidAnswer) else 0)
+        if isinstance(error, NoValidAnswer):
+            budget.pay_for_no_answer(turn, request)
         raise
-    turn.counts["max_model_calls"] -= selection.is_routed
+    turn.counts["max_model_calls"] -= is_routed(selection)
     more_calls, reads = _further(turn, selection, tools)
     trace(selection, more_calls)
-    if budget.is_set(turn.program.settings):
-        budget.spend(turn, budget.spent_on(request, selection))
-        budget.check(turn)
+    budget.pay_for_selection(turn, request, selection)
     return selection, [] if selection.is_reply else [Picked(tools[selection.action_id], selection), *reads]
 
 

@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 from tests.hosting import hosting
 from tests.steps.stepping import Step, custom, user
 from turnstep.schemas import Agent, Config, Topic
-from turnstep.schemas.selection import CustomAction
+from turnstep.schemas.selection import CustomAction, is_routed
 from turnstep.steps.embeddings import local, service, vectors
 from turnstep.steps.embeddings.sources import DEFAULT_MODEL
 from turnstep.steps.selection import Selector
@@ -98,7 +98,7 @@ async def test_a_server_that_fails_is_left_alone_for_a_while_and_the_model_is_as
         assert told in first.routing.reason and told in second.shortlist.no_embeddings and told in caplog.text
         assert KEY not in first.model_dump_json() + caplog.text
         server.answer, step.selector._embeddings._paused_until = bags_of_words, 0
-        assert (await step(**ASKED)).is_routed
+        assert is_routed(await step(**ASKED))
 
 
 async def test_a_slow_server_holds_no_selection_and_its_work_is_not_lost(server, monkeypatch):
@@ -125,7 +125,7 @@ async def test_loading_leaves_the_event_loop_free(monkeypatch):
     monkeypatch.setattr(local, "LocalModel", once_the_loop_has_turned)
     async with stepping(None) as step:
         await step.selector.embed_ahead([])
-        assert (await step(**ASKED)).is_routed
+        assert is_routed(await step(**ASKED))
 
 
 async def test_the_oldest_vectors_make_room(server, monkeypatch):
@@ -145,7 +145,7 @@ async def test_a_model_can_be_a_folder_and_a_broken_one_is_explained(tmp_path):
     (tmp_path / "model.onnx").symlink_to(Path(hf_hub_download(DEFAULT_MODEL, "onnx/model_quantized.onnx")))
     async with stepping(str(tmp_path)) as step:
         await step.selector.embed_ahead([])
-        assert (await step(**ASKED)).is_routed
+        assert is_routed(await step(**ASKED))
 
 
 AGENT = Agent(name="desk", topics=[Topic(name="parcels", examples=["where is my parcel"]), Topic(name="hours")])

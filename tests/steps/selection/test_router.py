@@ -5,6 +5,7 @@ import pytest
 from tests.steps.stepping import acted, agent, custom, stepping, user
 from turnstep.schemas.calls import Contract
 from turnstep.schemas.events import AgentMessage, UserMessage
+from turnstep.schemas.selection import is_routed
 from turnstep.steps.selection.follow_ups import why_not_alone
 from turnstep.testing import say
 
@@ -34,7 +35,7 @@ def route(shared):
     async def route(*history, actions=(TRACK, HOURS, CANCEL), router="embedding", **options):
         events, before = [user(each) if isinstance(each, str) else each for each in history], len(shared.requests)
         selection = await shared(history=events, custom_actions=actions, router=router, cache_variants=0, **options)
-        assert len(shared.requests) - before == (not selection.is_routed)
+        assert len(shared.requests) - before == (not is_routed(selection))
         return selection
 
     return route
@@ -42,7 +43,7 @@ def route(shared):
 
 async def test_a_plain_message_is_routed_with_its_scores(route):
     selection = await route(WHERE)
-    assert (selection.action_id, selection.smart_chain_binding_name, selection.is_routed) == ("track", "Track", True)
+    assert (selection.action_id, selection.smart_chain_binding_name, is_routed(selection)) == ("track", "Track", True)
     (best, score), (_, next_score), _ = selection.routing.best_first()
     assert best == "parcels.track" and score > 0.5 > next_score
 
@@ -67,7 +68,7 @@ async def test_an_action_that_may_take_a_value_is_left_to_the_model(route, schem
 async def test_bound_parameters_are_filled_in(route):
     mine = TRACK | {"parameters": {"properties": {"customer": {"type": "string"}}, "required": ["customer"]}}
     selection = await route(WHERE, actions=[mine, HOURS], bound_parameters={"customer": "c1"})
-    assert (selection.is_routed, selection.parameters, selection.bound) == (True, {"customer": "c1"}, ["customer"])
+    assert (is_routed(selection), selection.parameters, selection.bound) == (True, {"customer": "c1"}, ["customer"])
 
 
 async def test_a_disabled_or_withheld_action_is_never_picked(route):
