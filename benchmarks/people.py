@@ -8,12 +8,9 @@ The exit status is 1 if a scenario misses its target.
 import argparse
 import asyncio
 import itertools
-import os
 import random
 import signal
 import statistics
-import sys
-import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
@@ -24,6 +21,7 @@ from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 
 from benchmarks.faults.cluster import Cluster, open_cluster, until
+from benchmarks.faults.scenarios import names_of, run_command, run_each
 from turnstep.app.local.temporal import SEARCH_ATTRIBUTES
 from turnstep.schemas import TurnResult
 from turnstep.schemas.frozen import Json
@@ -56,8 +54,6 @@ class Model:
 
 @dataclass
 class Scenarios:
-    """Each returns whether the product met its target, and what was measured."""
-
     cluster: Cluster
     model: Model
     trials: int
@@ -200,11 +196,8 @@ def _spread(seconds: Iterable[float]) -> str:
     return f"{statistics.median(ordered):.3f} s (median; {ordered[-1]:.3f} at most)"
 
 
-SCENARIOS = [name for name in vars(Scenarios) if not name.startswith("_")]
-
-
-async def measure(names: list[str], trials: int, conversations: int, folder: Path) -> bool:
-    all_met, answers = True, Model()
+async def measure(options: argparse.Namespace, folder: Path) -> bool:
+    names, answers = sorted(options.scenarios, key=names_of(Scenarios).index), Model()
     (folder / "events").touch()
     with ScriptedModel(answers) as model:
         environment = model.environment | {"TURNSTEP_CONFIG": str(CONFIG), "TURNSTEP_SEARCH_ATTRIBUTES": "true"}
@@ -212,29 +205,15 @@ async def measure(names: list[str], trials: int, conversations: int, folder: Pat
             keywords = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
             request = AddSearchAttributesRequest(namespace="default", search_attributes=keywords)
             await cluster.client.operator_service.add_search_attributes(request)
-            scenarios = Scenarios(cluster, answers, trials, conversations)
-            for name in sorted(names, key=SCENARIOS.index):
-                await cluster.ready_workers(1)
-                async with asyncio.timeout(PATIENCE):
-                    met, measured = await getattr(scenarios, name)()
-                print(
-                    f"{'met   ' if met else 'MISSED'}  {name:19} {measured}; load {os.getloadavg()[0]:.1f}", flush=True
-                )
-                all_met &= met
-    return all_met
+            scenarios = Scenarios(cluster, answers, options.trials, options.conversations)
+            return await run_each(scenarios, names, cluster, PATIENCE)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.people", description=__doc__.splitlines()[0])
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"any of {', '.join(SCENARIOS)}")
     parser.add_argument("--trials", type=int, default=20, help="how many stops of each kind")
     parser.add_argument("--conversations", type=int, default=2000, help="how many the inbox holds")
-    options = parser.parse_args()
-    if unknown := set(options.scenarios) - set(SCENARIOS):
-        parser.error(f"no scenario {', '.join(unknown)}; choose from {', '.join(SCENARIOS)}")
-    with tempfile.TemporaryDirectory(prefix="turnstep-people-") as folder:
-        names = options.scenarios or SCENARIOS
-        sys.exit(0 if asyncio.run(measure(names, options.trials, options.conversations, Path(folder))) else 1)
+    run_command(parser, Scenarios, measure)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from turnstep.schemas.config import AgentSettings, Config
 from turnstep.testing import ScriptedModel
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.transcript import histories
 
 
 @dataclass
@@ -26,13 +27,7 @@ class Host:
         return ConversationClient(self.client, conversation_id or f"test-{uuid.uuid4()}", **start)
 
     async def runs(self, conversation):
-        """The history of each of a conversation's runs, oldest first."""
-        histories, run_id = [], None
-        while run_id != "":
-            history = await self.client.get_workflow_handle(conversation.id, run_id=run_id).fetch_history()
-            histories.insert(0, history)
-            run_id = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
-        return histories
+        return await histories(self.client, conversation.id)
 
 
 @asynccontextmanager

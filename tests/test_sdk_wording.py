@@ -21,7 +21,8 @@ from temporalio.worker import Worker
 
 from tests.acting import acting
 from tests.hosting import hosting
-from tests.worker_process import until, worker_process, write_shop
+from tests.polling import until
+from tests.worker_process import worker_process, write_shop
 from turnstep.app.connection import ABANDONED, _is_news
 from turnstep.schemas import ActivityBinding, Agent, Topic
 from turnstep.schemas.calls import Call, Outcome, Plan

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 import httpx2
 
 from tests import forks
+from tests.polling import until
 
 SCRIPT = """
 config:
@@ -66,13 +67,6 @@ def free_port():
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("no port is free")
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while not (value := condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return value
 
 
 class WorkerProcess:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 
@@ -12,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep.schemas.calls import ATTEMPT
 from turnstep.schemas.conversation import TurnResult
+from turnstep.workflows.conversation.transcript import RunReader, histories
 
 
 @dataclass
@@ -26,16 +28,15 @@ class History:
     mishaps: Counter[str] = field(default_factory=Counter)
     """What Temporal had to recover from."""
 
-    def add_run(self, events: list[HistoryEvent]) -> None:
+    async def add_run(self, events: Sequence[HistoryEvent], reader: RunReader) -> None:
         self.runs += 1
         keys: dict[int, str] = {}
         for event in events:
+            if isinstance(finished := await reader.read(event), TurnResult):
+                self.results.append(finished)
             match event.event_type:
                 case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED:
                     self.accepted.append(event.workflow_execution_update_accepted_event_attributes.protocol_instance_id)
-                case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_COMPLETED:
-                    payloads = event.workflow_execution_update_completed_event_attributes.outcome.success.payloads
-                    self.results += [TurnResult.model_validate_json(payload.data) for payload in payloads]
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
                     scheduled = event.activity_task_scheduled_event_attributes
                     if scheduled.activity_type.name == ATTEMPT:
@@ -57,18 +58,14 @@ class History:
 
 
 async def read_history(client: Client, conversation_id: str) -> History:
-    runs: list[list[HistoryEvent]] = []
-    run_id: str | None = None
-    while run_id != "":
-        try:
-            run = await client.get_workflow_handle(conversation_id, run_id=run_id).fetch_history()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            break
-        runs.append(list(run.events))
-        run_id = run.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    """It is empty if Temporal has lost the conversation."""
     history = History()
-    for events in reversed(runs):
-        history.add_run(events)
+    try:
+        runs = await histories(client, conversation_id)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return history
+    for run in runs:
+        await history.add_run(run.events, RunReader(client))
     return history

@@ -12,8 +12,6 @@ import itertools
 import random
 import signal
 import statistics
-import sys
-import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,6 +21,7 @@ from benchmarks.faults.cluster import Cluster, Process, open_cluster, until
 from benchmarks.faults.history import read_history
 from benchmarks.faults.ledger import Effect, open_ledger
 from benchmarks.faults.model import Question
+from benchmarks.faults.scenarios import run_command, run_each
 from benchmarks.faults.traffic import User
 from turnstep.schemas.frozen import Json
 from turnstep.testing import Answer, ScriptedModel, delayed
@@ -59,8 +58,6 @@ class World:
 
 @dataclass
 class Scenarios:
-    """Each returns whether the product met its target, and what was measured."""
-
     cluster: Cluster
     world: World
     trials: int
@@ -159,37 +156,21 @@ def _require_success(users: list[User]) -> None:
             raise AssertionError(f"{user.account}: {user.gave_up or wrong}")
 
 
-SCENARIOS = [name for name in vars(Scenarios) if not name.startswith("_")]
-
-
-async def measure(names: list[str], trials: int, seed: int, heartbeat: float, folder: Path) -> bool:
-    world, all_met = World(), True
+async def measure(options: argparse.Namespace, folder: Path) -> bool:
+    world, heartbeat = World(), options.heartbeat
     with ScriptedModel(world.answer) as model, open_ledger(world.act) as ledger:
         environment = model.environment | {"LEDGER_URL": ledger.url, "TURNSTEP_HEARTBEAT_SECONDS": str(heartbeat)}
         async with open_cluster(folder, environment) as cluster:
-            scenarios = Scenarios(cluster, world, trials, random.Random(seed), heartbeat)
-            for name in names:
-                await cluster.ready_workers(2)
-                met, measured = await getattr(scenarios, name)()
-                print(f"{'met   ' if met else 'MISSED'}  {name:19} {measured}", flush=True)
-                all_met &= met
-    return all_met
+            scenarios = Scenarios(cluster, world, options.trials, random.Random(options.seed), heartbeat)
+            return await run_each(scenarios, options.scenarios, cluster)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults.recovery", description=__doc__.splitlines()[0])
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"any of {', '.join(SCENARIOS)}")
     parser.add_argument("--trials", type=int, default=5, help="how many kills, and how many drains")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--heartbeat", type=float, default=HEARTBEAT.total_seconds(), help="TURNSTEP_HEARTBEAT_SECONDS")
-    options = parser.parse_args()
-    if unknown := set(options.scenarios) - set(SCENARIOS):
-        parser.error(f"no scenario {', '.join(unknown)}; choose from {', '.join(SCENARIOS)}")
-    with tempfile.TemporaryDirectory(prefix="turnstep-recovery-") as folder:
-        met = asyncio.run(
-            measure(options.scenarios or SCENARIOS, options.trials, options.seed, options.heartbeat, Path(folder))
-        )
-    sys.exit(0 if met else 1)
+    run_command(parser, Scenarios, measure)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from temporalio.client import Client, WorkflowUpdateFailedError
 from temporalio.service import RPCError
 
 from tests.hosting import Host
-from tests.worker_process import until, worker_process
+from tests.polling import until
+from tests.worker_process import worker_process
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient, ConversationError

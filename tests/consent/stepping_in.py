@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from tests.consent import interleaving
-from tests.people.office import until
+from tests.polling import until
 
 LATER = """\
     later:

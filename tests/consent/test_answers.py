@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.consent.desk import consents
-from tests.worker_process import until
+from tests.polling import until
 from tests.workflows.conversation.test_workflow import refused
 from turnstep.app.commands.trace import _unreported
 from turnstep.schemas import AgentSettings

@@ -14,7 +14,7 @@ from temporalio import workflow
 from tests.acting import Endpoint
 from tests.consent.desk import consents
 from tests.hosting import hosting
-from tests.worker_process import until
+from tests.polling import until
 from turnstep.schemas import Action, Agent, Config, HttpBinding, PythonBinding, Topic, WorkflowBinding
 from turnstep.steps import action
 from turnstep.testing import call, say

@@ -5,6 +5,7 @@ import json
 from contextlib import asynccontextmanager
 
 from tests.hosting import hosting
+from tests.polling import until
 from tests.promises.test_stored import replay
 from tests.scripting import loaded
 from turnstep.schemas import Config, PythonBinding
@@ -51,13 +52,6 @@ start_agent desk:
 subagent done:
   description: "Afterwards"
 """)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not (found := await condition() if asyncio.iscoroutinefunction(condition) else condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.03)
-    return found
 
 
 class Office:

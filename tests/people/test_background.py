@@ -5,7 +5,8 @@ import asyncio
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
-from tests.people.office import ran, until
+from tests.people.office import ran
+from tests.polling import until
 from turnstep.agentscript import fragments
 from turnstep.schemas import Config, HttpBinding, PromptBinding, PythonBinding, limits
 from turnstep.steps import action

@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 
 from tests.app.server.serving import api_only, problem
-from tests.people.office import until
+from tests.polling import until
 from turnstep.testing import call
 from turnstep.workflows import ConversationClient, ConversationError
 

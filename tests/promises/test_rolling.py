@@ -8,10 +8,12 @@ from contextlib import AsyncExitStack
 
 from temporalio.client import Client
 
-from tests.worker_process import until, worker_process
+from tests.polling import until
+from tests.worker_process import worker_process
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient
+from turnstep.workflows.conversation.transcript import histories
 
 SCRIPT = """
 config:
@@ -203,13 +205,11 @@ async def busy(customer, stop):
 
 async def workers_of(client, customer):
     """The process ids that have done one of the conversation's workflow tasks or activities."""
-    found, run_id = set(), None
-    while run_id != "":
-        events = (await client.get_workflow_handle(customer.chat.id, run_id=run_id).fetch_history()).events
-        for event in events:
+    found = set()
+    for run in await histories(client, customer.chat.id):
+        for event in run.events:
             found |= {event.workflow_task_completed_event_attributes.identity.partition("@")[0]}
             found |= {event.activity_task_completed_event_attributes.identity.partition("@")[0]}
-        run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     return {int(each) for each in found if each}
 
 

@@ -9,8 +9,9 @@ from temporalio.client import Client
 
 from tests.consent.interleaving import ACTIONS, CONFIG, SCRIPT, play
 from tests.hosting import Host
+from tests.polling import until
 from tests.promises.test_stored import replay
-from tests.worker_process import until, worker_process
+from tests.worker_process import worker_process
 from turnstep.testing import ScriptedModel, call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import ConversationClient

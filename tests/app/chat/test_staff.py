@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests import forks
-from tests.people.office import until
+from tests.polling import until
 from turnstep.testing import ScriptedModel, call, delayed, say
 
 SCRIPT = """\

@@ -15,7 +15,8 @@ from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Worker
 
-from tests.worker_process import free_port, until, worker_process, write_shop
+from tests.polling import until
+from tests.worker_process import free_port, worker_process, write_shop
 from tests.workflows.conversation.test_client import Relay
 from turnstep.app.local.programs import program
 from turnstep.steps.hosting import lifecycle

@@ -7,7 +7,8 @@ import httpx2
 import pytest
 
 from tests.hosting import hosting
-from tests.worker_process import until, worker_process, write_shop
+from tests.polling import until
+from tests.worker_process import worker_process, write_shop
 from turnstep.schemas import Action, Agent, Topic
 from turnstep.steps import action
 from turnstep.testing import ScriptedModel, call, say

@@ -10,8 +10,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 
+from tests.polling import until
 from tests.steps.telemetry.receiver import receiving_grpc, receiving_http
-from tests.worker_process import SCRIPT, free_port, until, worker_process, write_shop
+from tests.worker_process import SCRIPT, free_port, worker_process, write_shop
 from turnstep.steps.config.references import ConfigError
 from turnstep.steps.telemetry import content, headers
 from turnstep.steps.telemetry.exporting import start_exporting

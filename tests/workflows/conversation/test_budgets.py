@@ -3,7 +3,7 @@
 import pytest
 
 from tests.hosting import hosting
-from tests.people.office import until
+from tests.polling import until
 from tests.steps.stepping import completion, error
 from turnstep.schemas import Action, Agent, Config, PromptBinding, PythonBinding, Topic
 from turnstep.testing import call, delayed, say

@@ -7,7 +7,7 @@ from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.worker import Replayer
 
 from tests.hosting import hosting
-from tests.worker_process import until
+from tests.polling import until
 from turnstep.schemas import Action, Agent, Topic
 from turnstep.schemas.calls import ATTEMPT, PLAN
 from turnstep.schemas.selection import STEP

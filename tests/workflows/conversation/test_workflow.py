@@ -9,6 +9,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
 from tests.hosting import hosting
+from tests.polling import until
 from turnstep.schemas import Action, Agent, AgentMessage, Topic, UserMessage, limits
 from turnstep.schemas.agent import EndSession, Escalate, Input, Tool, UseAction, Variable
 from turnstep.schemas.conversation import ConversationStart, ConversationState
@@ -81,12 +82,6 @@ async def refused(request):
     with pytest.raises(ConversationError) as caught:
         await request
     return caught.value
-
-
-async def until(read):
-    while not (value := await read()):  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
-    return value
 
 
 async def test_the_router_picks_a_topic_which_offers_only_its_own_actions(host):
