@@ -243,10 +243,12 @@ async def _cancellable(step: Coroutine[Any, Any, Any]) -> Any:
     """
     task = asyncio.create_task(step)
     try:
-        return await asyncio.shield(task)
+        await workflow.wait([task])
     except asyncio.CancelledError:
         task.cancel()
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs that failure
         raise
+    return task.result()
 
 
 def _fit(summary: str) -> str:
@@ -288,9 +290,14 @@ def _rule_for(error: exceptions.ApplicationError, callee: Callee) -> FailureRule
     return FailureRule.model_validate({"kind": error.type}) if error.type in get_args(FailureKind) else None
 
 
+def cause_of(error: Exception) -> BaseException | None:
+    """Why an activity failed. A local activity's error comes unwrapped."""
+    return error.cause if isinstance(error, exceptions.ActivityError) else error
+
+
 def _reported(error: Exception) -> AttemptFailure | None:
-    """The failure that one of our own activities raised. A local activity's error comes unwrapped."""
-    match error.cause if isinstance(error, exceptions.ActivityError) else error:
+    """The failure that one of our own activities raised."""
+    match cause_of(error):
         case exceptions.ApplicationError(type=kind, details=[failed]) if kind == ATTEMPT_FAILED:
             return AttemptFailure.model_validate(failed)
     return None

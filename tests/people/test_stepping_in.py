@@ -1,10 +1,12 @@
 """Stop, take-over, announcements and `on_waiting`, and the record that each leaves."""
 
 import asyncio
+import gc
 
 import pytest
 
-from tests.people.office import ran, until
+from tests.people.office import ran
+from tests.polling import until
 from turnstep.schemas.agent import DEFAULT_ESCALATION
 from turnstep.testing import call, delayed, say
 from turnstep.workflows import ConversationError
@@ -32,6 +34,19 @@ async def test_a_stopped_write_is_cancelled_and_has_an_unknown_outcome(office):
         await until(lambda: office.cancelled)
         after = await chat.send("Well?")
         assert (entry.failure.outcome_unknown, after.reply, "pay" in after.trace[1].withheld) == (True, "Right.", True)
+
+
+@pytest.mark.parametrize("request_", ["stop", "take_over"])
+async def test_stopping_an_action_logs_no_error(office, caplog, request_):
+    async with office.open(call("pay")) as chat:
+        paying = await chat.submit("Pay")
+        await until(lambda: office.begun)
+        await getattr(chat, request_)()
+        assert (await paying.result()).stopped
+        await until(lambda: office.cancelled)
+        await chat.send("Well?")
+    gc.collect()  # asyncio reports a task's unread error when the task is freed.
+    assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 async def test_a_lean_selection_is_stopped_when_its_workflow_task_ends(office):

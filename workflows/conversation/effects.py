@@ -50,7 +50,7 @@ class DurableEffects:
                 selection = await self._select(request, label)
         except FailureError as error:  # A local activity's time-out or cancellation comes unwrapped.
             self._end_if_stopped()
-            cause = error.cause if isinstance(error, ActivityError) else error
+            cause = attempts.cause_of(error)
             answered = isinstance(cause, ApplicationError) and cause.type == "InvalidSelection"
             failed = NoValidAnswer if answered else TurnFailed
             raise failed(_why_no_selection(error, self.bundle.settings.max_wait_seconds)) from None
@@ -102,7 +102,7 @@ class DurableEffects:
             try:
                 return await self._step(request.model_copy(update={"options": without_tools}), label)
             except (ActivityError, ApplicationError) as error:
-                cause = error.cause if isinstance(error, ActivityError) else error
+                cause = attempts.cause_of(error)
                 if not (isinstance(cause, ApplicationError) and cause.type == UNKNOWN_DIGEST):
                     raise
                 self.digests_sent.clear()  # A new worker lacks the other lists too.
@@ -139,7 +139,7 @@ class DurableEffects:
 
 
 def _why_no_selection(error: FailureError, max_wait_seconds: float | None) -> str:
-    cause = error.cause if isinstance(error, ActivityError) else error
+    cause = attempts.cause_of(error)
     # Temporal gives up early if the next retry would come too late.
     gave_up = isinstance(error, ActivityError) and error.retry_state == RetryState.TIMEOUT
     if not (max_wait_seconds and (gave_up or isinstance(cause, exceptions.TimeoutError))):

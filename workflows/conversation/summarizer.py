@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, FailureError, is_cancelled_exception
+from temporalio.exceptions import FailureError, is_cancelled_exception
 
 from turnstep.schemas import limits
 from turnstep.schemas.conversation import Memory, Summary
 from turnstep.schemas.events import Event
 from turnstep.schemas.frozen import size_of
 from turnstep.schemas.trace import Summarized
-from turnstep.workflows import room
+from turnstep.workflows import attempts, room
 from turnstep.workflows.select import select_tool
 from turnstep.workflows.turn import budget, summary
 from turnstep.workflows.turn.program import Program
@@ -55,7 +55,7 @@ class Summarizer:
             try:
                 await self._fold(batch)
             except FailureError as error:
-                cause = str(error.cause if isinstance(error, ActivityError) else error)
+                cause = str(attempts.cause_of(error))
                 if "overflows the context" in cause and self._characters > SMALLEST_BATCH_CHARACTERS:
                     self._characters //= 2
                     continue
