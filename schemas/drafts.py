@@ -63,7 +63,7 @@ Drafts = dict[int, Draft]
 
 
 def with_draft(drafts: Drafts, draft: Draft) -> Drafts:
-    """The very same `drafts` if this one is old news."""
+    """The very same `drafts` if this one is not newer."""
     newest = max(drafts.values(), key=lambda each: each.order, default=draft)
     if draft.run_id != newest.run_id:
         return {draft.slot.reply: draft} if draft.order > newest.order else drafts

@@ -1,4 +1,4 @@
-"""Whether a run follows today's rules, where they differ from the first release's."""
+"""Whether a run follows the current rules, where they differ from the first release's."""
 
 import asyncio
 from weakref import WeakKeyDictionary

@@ -165,7 +165,7 @@ class _Process:
             await accepted(worker)
         self._accepted = True
         self._when_ready()
-        gc.freeze()  # What is loaded by now stays for good. Walking it made each full collection stall every turn.
+        gc.freeze()  # What is loaded by now stays for good. A full collection that walked it would stall turns.
         gc.set_threshold(*GC_THRESHOLDS)
         logger.info("Ready on %s", " and ".join(worker.task_queue for worker in self._workers))
         await asyncio.Future()

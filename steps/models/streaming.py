@@ -76,6 +76,6 @@ class StreamingModel(ApiModel):
                     if broken >= BROKEN_IN_A_ROW:
                         logger.warning("Replies of %s arrive whole for now, since its streams do not finish", key[0])
                         ways = ()
-                if ways != known:  # Only now is it known that this was the cure.
+                if ways != known:  # Only an answer shows that the model takes this form.
                     self._ways[key] = ways
                 return response

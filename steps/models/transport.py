@@ -86,7 +86,7 @@ class Transport:
                 logger.warning("The request to %s is sent in another form (%s): %s", model, error.fault.name, error)
                 body, quirks = adapted, quirks | {error.fault}
             else:
-                self._quirks[model] = quirks  # Only now is it known that they were the cure.
+                self._quirks[model] = quirks  # Only an answer shows that the model takes this form.
                 return response
 
     async def aclose(self) -> None:

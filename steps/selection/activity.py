@@ -142,7 +142,7 @@ class Selector:
         )
 
     def _with_actions(self, request: SelectionRequest) -> SelectionRequest:
-        """A conversation sends each list of actions once, and then its digest. On a miss it sends the list again."""
+        """A conversation sends each list of actions once, and then its digest. It resends a list that we lack."""
         if request.actions_digest is None:
             return request
         if actions := request.options.custom_actions:

@@ -68,7 +68,7 @@ class Effects(Protocol):
     async def confirm(self, question: Confirmation) -> Verdict: ...
 
     def revised(self) -> bool:
-        """False only while replaying what the first release did. Ask where today's rules would do otherwise."""
+        """False only while replaying what the first release did. Ask where the current rules would do otherwise."""
 
     def emit(self, output: Output) -> None:
         """Tell the outside. Raises `TurnFailed` for a reply that does not fit."""

@@ -1,4 +1,4 @@
-"""An answer with several calls. The first is used as ever, and of the others those that only read.
+"""An answer with several calls. The first is always used, and of the others those that only read.
 
 Reads run side by side, and their callbacks then run in the model's order. The outcome must be one that the calls could
 have had one after another, so a read waits for those before it if it may need a yes, if their callbacks could change
