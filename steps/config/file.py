@@ -1,5 +1,6 @@
 """Reading `turnstep.toml`."""
 
+import re
 import tomllib
 from functools import reduce
 from pathlib import Path
@@ -18,6 +19,12 @@ from turnstep.steps.config.references import ConfigError, Place
 M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_FILE = Path("turnstep.toml")
+# What comes along when text is pasted from a page or a document, and is hard to see.
+_PASTED = {
+    "[\xa0\u202f]": "replace the no-break space there with a plain one",
+    "[\u2018\u2019\u201c\u201d]": "replace the curly quotes there with straight ones",
+    "```": "remove the code fence",
+}
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -27,13 +34,13 @@ def load_config(path: Path | None = None) -> Config:
     path = path or DEFAULT_FILE
     place = Place(path)
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise place.error(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise place.error("is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise place.error(f"is not valid TOML: {error}") from None
+        raise place.error(f"is not valid TOML: {error}{_hint(error, text)}") from None
     if "file" in tables:
         raise (place / "file").error("unknown key")
     faults: list[ConfigError] = []
@@ -56,6 +63,14 @@ def load_config(path: Path | None = None) -> Config:
     if faults:
         raise ConfigError("\n".join(map(str, faults)))
     return config
+
+
+def _hint(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """Before Python 3.14, the error has its place only in its message."""
+    if not (at := re.search(r"\(at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    rest = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :]
+    return next((f"; {way_out}" for pasted, way_out in _PASTED.items() if re.match(pasted, rest)), "")
 
 
 def _binding(table: object, place: Place) -> Binding:

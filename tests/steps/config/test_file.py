@@ -55,6 +55,10 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
     ("text", "message"),
     [
         ("agents = [", "is not valid TOML"),
+        ("\r\nagents =\xa0[]", "is not valid TOML: .*line 2.*; replace the no-break space"),
+        ("agents = [\u201ca.agent\u201d]", "is not valid TOML: .*; replace the curly quotes"),
+        ("```toml\nagents = []\n```", "is not valid TOML: .*; remove the code fence"),
+        ("agents = ['\xa0'] []", r"is not valid TOML: [^;]*$"),
         ("[binding.A]", 'binding: unknown key; did you mean "bindings"'),
         ("file = 'x'", "file: unknown key"),
         ("[agent.a]\ntemprature = 1", 'agent.a.temprature: unknown key; did you mean "temperature"'),
