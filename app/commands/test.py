@@ -92,7 +92,7 @@ def test(
             for file, suite in batch.suites.items():
                 for case in suite.cases:
                     listed = {"spec": str(file), **vars(case)} if chosen else case
-                    print(to_json(listed, exclude={"line"}).decode())
+                    typer.echo(to_json(listed, exclude={"line"}))  # JSON is UTF-8 in any locale.
             return not batch.faults
         names = sorted({suite.subjects[0].agent.name for suite in batch.suites.values()})
         if save_examples and len(names) != 1:

@@ -1,5 +1,6 @@
-"""What the command does before any of its subcommands: its version, its help and completion."""
+"""The installed command as a shell meets it: its version, its help, completion, and the locale."""
 
+import json
 import os
 import subprocess
 import sys
@@ -21,7 +22,7 @@ echo "${COMPREPLY[@]}"
 def run(*command, **variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path} | variables
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
 
 
 def test_the_version_is_the_projects():
@@ -50,3 +51,10 @@ def test_help_and_completion_import_nothing_slow(arguments, variables):
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "typer" in imported
     assert not imported & {"temporalio", "openai", "jinja2"}
+
+
+def test_a_specs_cases_are_listed_as_utf_8_in_any_locale(tmp_path):
+    run("turnstep", "init", tmp_path)
+    (spec := tmp_path / "spec.yaml").write_text("subjectName: helpdesk\ntestCases: [{utterance: Café}]", "utf-8")
+    listed = run("turnstep", "test", spec, "--list", PYTHONIOENCODING="ascii").stdout
+    assert json.loads(listed)["name"] == "Café"
