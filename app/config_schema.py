@@ -21,7 +21,7 @@ from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import ModelOptions
 
 _REFERENCE = "#/definitions/{model}"
-_KINDS = {
+_KINDS: dict[str, type[BaseModel]] = {
     model.model_fields["kind"].default: model
     for model in bindings.Binding.__subclasses__()
     if model.__module__ == bindings.__name__
@@ -40,13 +40,14 @@ _STEP_OPTIONS = {
 
 def config_schema() -> Json:
     """In draft 7, which every editor reads. Rules that span several keys are left to `turnstep check`."""
+    models = [*_KINDS.values(), Config]
     _, schema = models_json_schema(
-        [(model, "validation") for model in (Config, *_KINDS.values())],
+        [(model, "validation") for model in models],
         ref_template=_REFERENCE,
         schema_generator=_ForToml,
     )
     tables = schema["$defs"]
-    root = tables.pop("Config")
+    root: Json = tables.pop("Config")
     del root["properties"]["file"]
     root["properties"]["bindings"]["additionalProperties"] = _by_kind(tables)
     tables["AgentSettings"]["properties"]["examples_file"] = {
