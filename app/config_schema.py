@@ -40,7 +40,7 @@ _STEP_OPTIONS = {
 
 def config_schema() -> Json:
     """In draft 7, which every editor reads. Rules that span several keys are left to `turnstep check`."""
-    models = [*_KINDS.values(), Config]
+    models: list[type[BaseModel]] = [*_KINDS.values(), Config]
     _, schema = models_json_schema(
         [(model, "validation") for model in models],
         ref_template=_REFERENCE,
