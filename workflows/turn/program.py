@@ -109,8 +109,10 @@ class Program:
         return [tool.definition for name in names for tool in self.topics[name].tools]
 
     def _digest(self, topic: str, offered: tuple[str, ...]) -> str | None:
+        if not offered:  # as for a connected agent that was refused, which is no topic
+            return None
         tools = {tool.name: tool.definition for tool in self.topics[topic].tools}
-        return digest_of([tools[name] for name in offered]) if offered else None
+        return digest_of([tools[name] for name in offered])
 
     def _agent_router(self) -> Topic:
         name = "agent_router"
