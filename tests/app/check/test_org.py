@@ -13,6 +13,7 @@ from turnstep.app.commands.check import check
 from turnstep.app.doctor.parts import _project
 from turnstep.app.doctor.services import salesforce
 from turnstep.steps.config.references import ConfigError
+from turnstep.steps.config.settings import Settings
 from turnstep.testing import ScriptedOrg, raw
 
 SCRIPT = """\
@@ -147,6 +148,6 @@ async def test_the_doctor_reads_the_secrets_and_leaves_the_org_alone(org, tmp_pa
     config = configured(tmp_path, 'agents = ["shop.agent"]\n' + without_secret(org))
     with pytest.raises(ConfigError, match="UNSET_SECRET"):
         await anext(salesforce(config.salesforce, config))
-    [wrong] = [finding.text async for finding in _project(config) if finding.verdict == "wrong"]
+    [wrong] = [finding.text async for finding in _project(Settings(), config) if finding.verdict == "wrong"]
     assert "slack://GetOrder (not for the org: " in wrong
     assert not org.requests
