@@ -16,13 +16,14 @@ from temporalio.worker import Worker
 
 from tests.acting import Endpoint
 from tests.hosting import Host
-from tests.people.office import AGENT, Office, until
+from tests.people.office import AGENT, Office
+from tests.polling import until
 from tests.promises.callees import Claim, Embedding, timetable
 from turnstep import agentscript
 from turnstep.app.local.programs import program
 from turnstep.schemas import AgentSettings, Config
 from turnstep.steps import load_config
-from turnstep.testing import ScriptedModel, call, delayed, raw, say
+from turnstep.testing import ScriptedModel, call, delayed, raw, say, together
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows.conversation import display
 
@@ -96,6 +97,17 @@ async def endings(host):
     return [idle, left, cancelled]
 
 
+async def long_and_lean(host, ferry):
+    """Reads side by side, results that are stored as differences, and a summary."""
+    talk = host.conversation("summarized", agent="summarizing")
+    ferry.answers = [(200, {"now": {"knots": 3}})]
+    host.model.script(together(call("weather"), call("sum_up")), say("Calm."), *[OK] * 9)
+    for text in ("One", "Two", "Three", "Four"):
+        await talk.send(text)
+    await talk.end()
+    return talk
+
+
 async def embeddings(host, ferry):
     handles, bindings = [], ["Weather", "Timetable", "Claim", "Unbound"]
     for name, task_queue, local in [("embedded", None, False), ("remote", QUEUE, False), ("local", None, True)]:
@@ -157,18 +169,22 @@ async def main(folder):
     config = load_config(HERE / "everything.toml")
     lean = agentscript.load(HERE / "everything.agent").model_copy(update={"name": "lean"})
     config.agent["lean"] = AgentSettings(lean=True, idle_seconds=3, cache_variants=0)
+    summarizing = lean.model_copy(update={"name": "summarizing"})
+    config.agent["summarizing"] = AgentSettings(lean=True, summarize=True, max_history_events=6, cache_variants=0)
     with ScriptedModel() as model:
         settings = model.settings.model_copy(update=INDEXED)
-        plugin = TurnstepPlugin(agents=[lean], config=config, settings=settings)
+        plugin = TurnstepPlugin(agents=[lean, summarizing], config=config, settings=settings)
         async with server, Endpoint() as ferry:
             os.environ.update(FERRY_URL=ferry.url, FERRY_PYTHON=sys.executable)
             address = server.client.service_client.config.target_host
             client = await Client.connect(address, identity="recorder", plugins=[plugin])
+            with_people = await people(address, model)
             async with Worker(client, task_queue=QUEUE, workflows=[Claim, Embedding], activities=[timetable]):
                 host = Host(client, QUEUE, "everything", model)
                 played = [await conversation(host, ferry), *await endings(host), *await embeddings(host, ferry)]
+                played.append(await long_and_lean(host, ferry))  # It comes last, since it leaves answers over.
             folder.mkdir(parents=True)
-            for name, each in ({each.id: each for each in played} | await people(address, model)).items():
+            for name, each in ({each.id: each for each in played} | with_people).items():
                 for number, history in enumerate(await host.runs(each), 1):
                     save(history, folder / f"{name}.{number}.json")
 

@@ -22,6 +22,7 @@ from turnstep.steps.selection.cache import Variant
 from turnstep.testing import call, say
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import Conversation
+from turnstep.workflows.conversation.repeats import restored
 
 HERE = Path(__file__).parent
 RELEASES = sorted((HERE / "histories").iterdir())
@@ -97,8 +98,11 @@ def test_stored_turns_and_agents_open_whole(release):
         for event in events
         for payload in event.workflow_execution_update_completed_event_attributes.outcome.success.payloads
     ]
-    turns = [data for data in results if "number" in json.loads(data)]
-    assert turns and all(opens_whole(TurnResult, data) for data in turns)
+    turns = [turn for turn in map(json.loads, results) if "number" in turn]
+    bases = {turn["message_id"]: turn for turn in turns if turn.pop("base", False)}
+    whole = [turn for turn in turns if "like" not in turn]
+    assert whole and all(opens_whole(TurnResult, json.dumps(turn)) for turn in whole)
+    assert all(restored(turn, bases[turn["like"]]).trace for turn in turns if "like" in turn)
 
     start = continuation_in(release)
     assert opens_whole(ConversationStart, start.data)
