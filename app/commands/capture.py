@@ -27,12 +27,13 @@ def capture(
                 agent, case = await capturing.capture(connection.client, conversation_id, turn)
             if to is None:
                 typer.echo(capturing.as_spec(agent, case), nl=False)
-                return
-            capturing.add_to_spec(to, agent, case)
+            else:
+                capturing.add_to_spec(to, agent, case)
         except (capturing.NoCase, SpecError) as error:
             raise CommandError(str(error).replace(" error:", "")) from None
         except OSError as error:
             raise CommandError(f"cannot write {to}: {error.strerror}") from None
-        typer.echo(f"Added a case to {to}. It holds the customer's own words and data, so read it first.", err=True)
+        added = f"Added a case to {to}. " if to else ""
+        typer.echo(f"{added}The case holds the customer's own words and data, so read it first.", err=True)
 
     run(write_case())

@@ -1,5 +1,6 @@
 """`turnstep replay`: would recorded conversations go the same way under this script?"""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,6 +73,7 @@ async def _played(candidate: "Candidate", records: list[str], search: str | None
     from turnstep.steps.hosting.logs import forward_core_logs
 
     forward_core_logs()
+    logging.getLogger("temporalio").setLevel(logging.CRITICAL)  # The report says what could not be read.
     files, notes = sources.exported([Path(each) for each in records if sources.is_exported(each)])
     for note in notes:
         _note(note)

@@ -50,9 +50,10 @@ class Candidate:
         was = recorded.bundle
 
         def contract(target: str) -> Contract | None:
-            if not (found := self.catalog.contract(target)) and target in was.contracts:
+            found, on_record = self.catalog.contract(target), was.contracts.get(target)
+            if on_record and not found:
                 self.as_recorded.add(target)
-            return found or was.contracts.get(target)
+            return self._with_servers_part(found, on_record) if found and on_record else found or on_record
 
         tables, otherwise = self.config.agent, AgentSettings() if self.config.file else was.settings
         settings = tables.get(self.agent.name) or tables.get(was.agent.name) or otherwise
@@ -61,6 +62,16 @@ class Candidate:
             first = Agent.model_validate(_in_first_edition(self.agent.model_dump()))
             bundle = bundle.model_copy(update={"agent": first})
         return Program(bundle)
+
+    def _with_servers_part(self, contract: Contract, on_record: Contract) -> Contract:
+        """An MCP server describes its own tool, and none is started here."""
+        if not (contract.plan and on_record.plan and contract.plan.kind == on_record.plan.kind == "mcp"):
+            return contract
+        terms = self.catalog.entries[contract.name].runner.terms
+        unset = [name for name in ("description", "parameters", "read_only") if getattr(terms, name) is None]
+        unplanned = [name for name in ("repeatable", "attempts") if getattr(terms, name) is None]
+        plan = contract.plan.model_copy(update={name: getattr(on_record.plan, name) for name in unplanned})
+        return contract.model_copy(update={name: getattr(on_record, name) for name in unset} | {"plan": plan})
 
 
 def _in_first_edition(data: Any) -> Any:

@@ -10,9 +10,12 @@ from pydantic_core import to_json
 from turnstep.app.replay.candidate import Candidate
 from turnstep.app.replay.steps import Asking, Calling, Ending, Failing, Moved, Saying, Selecting, Step
 from turnstep.schemas.agent import tools_of
+from turnstep.schemas.answers import read_answer
 from turnstep.schemas.calls import Contract
+from turnstep.schemas.config import AgentSettings
+from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.events import ActionEvent, Ledger
-from turnstep.schemas.selection import SEND_MESSAGE, ModelOptions, SelectionRequest
+from turnstep.schemas.selection import SEND_MESSAGE, SelectionRequest
 from turnstep.schemas.statements import Placed, Set, Transition, walk
 from turnstep.steps.json_schema.schema import InvalidParameters, check
 from turnstep.steps.selection.withholding import Withholding
@@ -94,7 +97,8 @@ def why_offered(name: str, topic: str, recorded: Program) -> Cause:
     return f"`{name}` is no longer withheld" if was_there else f"`{name}` is a new tool of `{topic}`", ""
 
 
-def rewordings(was: SelectionRequest, now: SelectionRequest, topic: str) -> Iterator[str]:
+def rewordings(recorded: Selecting, step: Selecting, topic: str) -> Iterator[str]:
+    was, now = recorded.request, step.request
     if was.inputs != now.inputs:
         yield f"the instructions of `{topic}` have changed"
     before = {action.action_id: action for action in was.options.custom_actions}
@@ -102,12 +106,26 @@ def rewordings(was: SelectionRequest, now: SelectionRequest, topic: str) -> Iter
         for part, verb in (("description", "has"), ("examples", "have"), ("parameters", "have")):
             if getattr(action, part) != getattr(before[action.action_id], part):
                 yield f"the {part} of `{action.action_id}` {verb} changed"
-    for option in ModelOptions.model_fields.keys() - {"cache_variants"}:
-        if getattr(was.options, option) != getattr(now.options, option):
-            yield f"the setting {option} of `{topic}` has changed"
+    for setting in recorded.settings | step.settings:
+        if recorded.settings.get(setting) != step.settings.get(setting):
+            yield f"the setting {setting} of `{topic}` has changed"
     match was.history[-1:], now.history[-1:]:
         case [ActionEvent() as old], [ActionEvent() as new] if old.result != new.result:
             yield f"the model is shown other outputs of `{new.action_id}`"
+
+
+def other_words(was: Asking, question: Confirmation, before: AgentSettings, now: AgentSettings) -> Iterator[Cause]:
+    if question.question != was.question.question:
+        yield f"the question for `{was.name}` has changed", change(was.question.question, question.question)
+    if question.approver == "staff" and before.waiting_message != now.waiting_message:
+        yield "the waiting message has changed", change(before.waiting_message, now.waiting_message)
+
+
+def other_answer(was: Asking, *settings: AgentSettings) -> Cause | None:
+    before, now = (read_answer(was.said or "", each.yes_words, each.no_words, each.polite_words) for each in settings)
+    if was.said is None or before == now:
+        return None
+    return f"the user's answer no longer counts as a {'yes' if before else 'no'}", _shown(was.said)
 
 
 def change(was: Any, now: Any) -> str:

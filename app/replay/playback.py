@@ -19,6 +19,8 @@ from turnstep.schemas.conversation import Memory
 from turnstep.schemas.events import AgentMessage, Failure
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.selection import Pick, Selection, SelectionRequest
+from turnstep.steps.actions.declare import UnusableResult
+from turnstep.steps.actions.outputs import read_result
 from turnstep.steps.json_schema.schema import InvalidParameters, check, compiled
 from turnstep.workflows.conversation.report import Report
 from turnstep.workflows.turn import provenance, variables
@@ -73,10 +75,10 @@ class _Playback:
         self._carried.memory = turn.memory
 
     async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
-        was = self._reach(Selecting(request))
+        was = self._reach(step := Selecting.of(self._turn, request))
         selection, topic = was.answer if isinstance(was.answer, Selection) else None, self._turn.memory.topic or ""
         has_other_tools = self._compare_offers(was.request, request, selection)
-        rewordings = list(causes.rewordings(was.request, request, topic))
+        rewordings = list(causes.rewordings(was, step, topic))
         for cause in rewordings:
             self._note(cause, kind="wording")
         if selection and (has_other_tools or rewordings) and not self._has_strayed:
@@ -101,10 +103,13 @@ class _Playback:
         return Outcome(plan=self._plan(call, plan.model_copy(update={"parameters": parameters, "settled": parameters})))
 
     async def act(self, call: Call, label: str, *, known: Plan | None, planned: Plan | None) -> Outcome:
-        outcome: Outcome = self._answer(self._reach(Calling.of(self._turn, call)))
+        outcome: Outcome = self._answer(was := self._reach(Calling.of(self._turn, call)))
         result = outcome.result
-        if call.outputs and isinstance(result, dict):
-            result = {name: value for name, value in result.items() if name in call.outputs}
+        if call.outputs != was.outputs and not outcome.failure:
+            try:
+                result = read_result(result, {}, call.outputs)
+            except UnusableResult as error:
+                self._stop(f"the recorded result of `{was.name}` no longer fits its outputs", str(error))
         return outcome.model_copy(update={"result": result, "plan": outcome.plan and self._plan(call, outcome.plan)})
 
     def launch(self, launch: Launch, label: str) -> None:
@@ -113,10 +118,10 @@ class _Playback:
 
     async def confirm(self, question: Confirmation) -> Verdict:
         was, memory = self._reach(Asking.of(self._turn, question)), self._turn.memory
-        if question.question != was.question.question:
-            self._note(
-                f"the question for `{was.name}` has changed", causes.change(was.question.question, question.question)
-            )
+        for cause in causes.other_words(was, question, self._recorded.program.settings, self._program.settings):
+            self._note(*cause)
+        if misread := causes.other_answer(was, self._recorded.program.settings, self._program.settings):
+            self._stop(*misread)
         verdict: Verdict = self._answer(was)
         written = {name: value for name, value in was.afterwards.variables.items() if value != was.variables[name]}
         memory.variables = {name: written.get(name, value) for name, value in memory.variables.items()}
@@ -154,6 +159,8 @@ class _Playback:
             memory.variables = self._at_start = variables.adopt(program, memory.variables | new, before)
         except variables.InvalidVariables as error:
             self._stop("a variable's value does not fit its new type", str(error))
+        if earlier and not before.settings.max_conversation_tokens:  # The conversation kept no count.
+            memory.tokens = earlier.tokens
         if memory.topic not in (*program.topics, *program.connected):
             memory.topic = None
         if memory.collecting and memory.collecting[0] not in program.topics:
@@ -180,6 +187,9 @@ class _Playback:
                 and memory.variables[name] == before.variables[name].default != variable.default
             ):
                 self._note(f"`{name}` has another default", causes.change(memory.variables[name], variable.default))
+        for name, variable in before.variables.items():
+            if name not in self._program.variables and memory.variables[name] != variable.default:
+                self._note(f"the host gave the variable `{name}`, which is gone, so it would be refused")
         was, now = (fixed_message(program.agent.welcome, memory) for program in (before, self._program))
         if was != now:
             self._note("the welcome has changed", causes.change(was, now))
@@ -233,7 +243,8 @@ class _Playback:
         return pick.model_copy(update={"parameters": parameters})
 
     def _plan(self, call: Call, recorded: Plan) -> Plan:
-        if not ((contract := self._candidate.catalog.contract(call.target)) and contract.plan):
+        contract = self._program.bundle.contracts.get(call.target)
+        if not (contract and contract.plan) or call.target in self._candidate.as_recorded:
             return recorded
         rules = contract.rules
         today = {

@@ -25,6 +25,7 @@ from turnstep.schemas.conversation import Message
 from turnstep.schemas.selection import Selection, SelectionRequest
 from turnstep.worker import TurnstepPlugin
 from turnstep.workflows import Conversation
+from turnstep.workflows.conversation.dispatcher import Dispatcher
 from turnstep.workflows.turn.effects import Effects, Output, Verdict
 from turnstep.workflows.turn.state import Turn
 
@@ -94,8 +95,7 @@ class _Inbound(worker.WorkflowInboundInterceptor):
     async def _play(self, turn: Turn, cause: Message | Job, work: Callable[[Turn], Awaitable[None]]) -> None:
         self._turns.append(recorded := RecordedTurn(turn.program, copy_of(turn.memory), cause, work, self._is_first))
         self._is_first = False
-        stopper = workflow.instance()._dispatcher.stopper
-        turn.effects = noted = _NotedEffects(turn, real := turn.effects, recorded, lambda: stopper.turn is turn)
+        turn.effects = noted = _NotedEffects(turn, real := turn.effects, recorded, workflow.instance()._dispatcher)
         await work(turn)
         noted.note(Ending(turn.memory.status))
         turn.effects = real
@@ -106,11 +106,10 @@ class _NotedEffects:
     turn: Turn
     real: Effects
     recorded: RecordedTurn
-    is_running: Callable[[], bool]
-    """When its conversation is ended, a turn sees its step fail, and goes on for a moment with nobody listening."""
+    dispatcher: Dispatcher
 
     async def select(self, request: SelectionRequest, label: str, *, to_user: bool) -> Selection:
-        return await self._answered(Selecting(request), self.real.select(request, label, to_user=to_user))
+        return await self._answered(Selecting.of(self.turn, request), self.real.select(request, label, to_user=to_user))
 
     async def prepare(self, call: Call, label: str) -> Outcome:
         outcome = await self.real.prepare(call, label)
@@ -130,7 +129,8 @@ class _NotedEffects:
 
     async def confirm(self, question: Confirmation) -> Verdict:
         verdict = await self._answered(step := Asking.of(self.turn, question), self.real.confirm(question))
-        step.afterwards = copy_of(self.turn.memory)
+        progress = self.dispatcher.progress()
+        step.said, step.afterwards = progress.message if progress else None, copy_of(self.turn.memory)
         return verdict
 
     def revised(self) -> bool:
@@ -151,6 +151,10 @@ class _NotedEffects:
     def note(self, step: Step) -> None:
         if self.is_running():
             self.recorded.steps.append(step.taken_in(self.turn))
+
+    def is_running(self) -> bool:
+        """When its conversation is ended, a turn sees its step fail, and goes on for a moment with nobody listening."""
+        return self.dispatcher.stopper.turn is self.turn
 
     async def _answered(self, step: Step, answering: Awaitable[T]) -> T:
         self.note(step)

@@ -84,6 +84,9 @@ def _tally(conversations: Sequence[Replayed], asked: bool) -> str:
         if differing
         else f"{played}, with no difference."
     )
+    if errors := sum(bool(each.error) for each in conversations):
+        tally = tally if turns else "Nothing was replayed."
+        tally += f" {_count(errors, 'conversation')} had an error."
     if doubts := sum(len(each.doubts) for each in conversations):
         selections = _count(doubts, "selection")
         tally += (

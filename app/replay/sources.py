@@ -8,13 +8,15 @@ from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from google.protobuf.json_format import ParseError
-from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes
-from temporalio.client import Client, WorkflowHistory
+from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
+from temporalio.client import Client, WorkflowExecution, WorkflowHistory
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep.app.replay.recording import Unreadable
 from turnstep.app.running import CommandError
+from turnstep.app.specs.suite import TEST_QUEUES
 from turnstep.schemas.conversation import ConversationStart
+from turnstep.workflows.conversation.transcript import histories
 
 WORKFLOW = "Conversation"
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -41,35 +43,40 @@ def visibility_query(since: str | None, until: str | None, query: str | None) ->
 
 async def listed(client: Client, agent: str, query: str, limit: int, note: Callable[[str], None]) -> list[str]:
     """The ids of an agent's conversations that have a matching run. Its name need not be a search attribute."""
-    seen, ids = set(), list[str]()
+    agents: dict[str, str | None] = {}
+    ids: list[str] = []
     async for run in client.list_workflows(query):
-        if run.id not in seen:
-            seen.add(run.id)
-            first = await anext(client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events(page_size=1))
-            payloads = first.workflow_execution_started_event_attributes.input.payloads
-            [start] = await client.data_converter.decode(payloads, [ConversationStart])
-            if start.agent == agent and len(ids) == limit:
-                note(f"More than {limit:,} conversations match, so only that many are played; see --limit.")
-                break
-            ids += [run.id] * (start.agent == agent)
+        if run.id in agents or run.task_queue.startswith(TEST_QUEUES):  # A test plays under rules of its own.
+            continue
+        agents[run.id] = await _agent_of(client, run)
+        if agents[run.id] == agent and len(ids) == limit:
+            note(f"More than {limit:,} conversations match, so only that many are played; see --limit.")
+            break
+        ids += [run.id] * (agents[run.id] == agent)
+    if unread := [name for name, found in agents.items() if found is None]:
+        note(f"{len(unread):,} conversations, such as {unread[0]}, are left out: check TURNSTEP_CODEC to read them.")
     return ids
 
 
 async def fetched(client: Client, conversation_id: str) -> list[WorkflowHistory]:
-    """Its runs, oldest first, as far back as Temporal retains them."""
-    runs: list[WorkflowHistory] = []
-    run_id: str | None = None
-    while run_id != "":
-        try:
-            runs.insert(0, await client.get_workflow_handle(conversation_id, run_id=run_id).fetch_history())
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            break
-        run_id = _start(runs[0]).continued_execution_run_id
-    if not runs or _start(runs[0]).workflow_type.name != WORKFLOW:
+    try:
+        run = await client.get_workflow_handle(conversation_id).describe()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        run = None
+    if not run or run.workflow_type != WORKFLOW:
         raise Unreadable("there is no conversation of this id")
-    return runs
+    return await histories(client, conversation_id)
+
+
+async def _agent_of(client: Client, run: WorkflowExecution) -> str | None:
+    first = await anext(client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events(page_size=1))
+    try:
+        [start] = await client.data_converter.decode(_start(first).input.payloads, [ConversationStart])
+    except Exception:  # A user's codec may raise anything at what another has encoded.
+        return None
+    return str(start.agent)
 
 
 def is_exported(argument: str) -> bool:
@@ -81,7 +88,7 @@ def exported(paths: Sequence[Path]) -> tuple[dict[str, list[WorkflowHistory]], l
     runs, notes = defaultdict[str, dict[str, WorkflowHistory]](dict), []
     for file in (each for path in paths for each in (sorted(path.glob("*.json")) if path.is_dir() else [path])):
         run = _read(file)
-        if (kind := _start(run).workflow_type.name) == WORKFLOW:
+        if (kind := _start(run.events[0]).workflow_type.name) == WORKFLOW:
             runs[run.workflow_id][run.run_id] = run
         else:
             notes.append(f"{file} is left out: it is a history of the workflow {kind}, and not of a conversation.")
@@ -101,8 +108,8 @@ def _read(file: Path) -> WorkflowHistory:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError) as error:
         way_out = "export one with `temporal workflow show --workflow-id ID --output json`"
         raise CommandError(f"{file} is no workflow history ({str(error)[:200]}); {way_out}") from None
-    return WorkflowHistory(events[0].workflow_execution_started_event_attributes.workflow_id or file.stem, events)
+    return WorkflowHistory(_start(events[0]).workflow_id or file.stem, events)
 
 
-def _start(run: WorkflowHistory) -> WorkflowExecutionStartedEventAttributes:
-    return run.events[0].workflow_execution_started_event_attributes
+def _start(first: HistoryEvent) -> WorkflowExecutionStartedEventAttributes:
+    return first.workflow_execution_started_event_attributes

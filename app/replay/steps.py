@@ -39,6 +39,14 @@ class Moved(Step):
 @dataclass
 class Selecting(Step):
     request: SelectionRequest
+    settings: Json
+    """Those that decide which model is asked, and how much of the history it sees."""
+
+    @classmethod
+    def of(cls, turn: Turn, request: SelectionRequest) -> Self:
+        topic = turn.program.topics.get(turn.memory.topic or "")
+        options = topic.options if topic else turn.program.options
+        return cls(request, options | {"summarize": turn.program.settings.summarize, "cache_variants": None})
 
 
 @dataclass
@@ -48,6 +56,7 @@ class Calling(Step):
     inputs: Json
     schemas: list[Json]
     """The script's for those, and the binding's."""
+    outputs: dict[str, str]
     job_id: str | None = None
     """Set for a call in the background."""
 
@@ -56,7 +65,7 @@ class Calling(Step):
         # Reads run side by side, so it need not be the newest.
         invocation = next(each for each in reversed(turn.calls) if each.key == call.key)
         schemas = [each for each in (declared_schema(invocation.action), invocation.contract.parameters) if each]
-        return cls(invocation.name, call.target, invocation.inputs, schemas, job_id)
+        return cls(invocation.name, call.target, invocation.inputs, schemas, call.outputs, job_id)
 
 
 @dataclass
@@ -65,6 +74,8 @@ class Asking(Step):
     inputs: Json
     question: Confirmation
     events_before: int
+    said: str | None = None
+    """The user's answer, if it came as a message."""
     afterwards: Memory | None = None
     """The host can write variables and speak while a question waits."""
 

@@ -16,8 +16,8 @@ from turnstep.app.specs.calls import calls_in
 from turnstep.app.specs.document import Node, SpecError, read_document
 from turnstep.app.specs.subject import Names, Subject
 from turnstep.schemas.calls import Outcome
-from turnstep.schemas.conversation import Message, TurnResult
-from turnstep.schemas.events import ActionEvent, Event, UserMessage
+from turnstep.schemas.conversation import Memory, Message, TurnResult
+from turnstep.schemas.events import ActionEvent, AgentMessage, Event, UserMessage
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.window import NOTES
 from turnstep.workflows import ConversationClient
@@ -93,35 +93,45 @@ def _case(conversation_id: str, recorded: RecordedTurn, message: Message, result
     program, memory = recorded.program, recorded.memory
     turns = list(_turns(recorded, message.text, results))
     values = {name: value for name, value in memory.variables.items() if value != program.variables[name].default}
-    notes = [UserMessage(text=NOTES + memory.summary.text)] if memory.summary and memory.summary.text else []
-    history = [entry for event in [*notes, *memory.history] if (entry := _told(event, program))]
-    if memory.topic and (said := [each for each in history if each["role"] != "action"]):
-        said[-1]["topic"] = memory.topic
+    history = _history(program, memory)
+    caveats = _caveats(recorded, message, results[memory.turns])
     calls = [step for step in recorded.steps if isinstance(step, Calling) and isinstance(step.answer, Outcome)]
     return _given(
         name=" ".join(message.text.split())[:NAME_CHARACTERS],
-        description=" ".join([f"From turn {memory.turns} of {conversation_id}.", *_losses(recorded, message, history)]),
+        description=" ".join([f"From turn {memory.turns} of {conversation_id}.", *caveats]),
         contextVariables=[{"name": name, "value": value} for name, value in values.items()],
         conversationHistory=history,
         stubbedCalls=[{"name": step.name, **_ended(step.answer)} for step in calls],
     ) | (turns[0] if len(turns) == 1 else {"turns": turns})
 
 
+def _history(program: Program, memory: Memory) -> list[Json]:
+    if memory.history == [AgentMessage(text=memory.welcome)]:  # A new conversation begins with that anyway.
+        return []
+    notes = [UserMessage(text=NOTES + memory.summary.text)] if memory.summary and memory.summary.text else []
+    history = [entry for event in [*notes, *memory.history] if (entry := _told(event, program))]
+    if memory.topic and (said := [each for each in history if each["role"] != "action"]):
+        said[-1]["topic"] = memory.topic
+    # A call that a script made, or that has left the window, can still be what another requires.
+    required = {name for contract in program.bundle.contracts.values() for name in contract.requires}
+    unseen = required.intersection(memory.ledger.succeeded) - {each.get("binding") for each in history}
+    return [
+        *({"role": "action", "name": name, "binding": name, "result": "Done."} for name in sorted(unseen)),
+        *history,
+    ]
+
+
 def _turns(recorded: RecordedTurn, text: str, results: dict[int, TurnResult]) -> Iterator[Json]:
     """The message, and then the user's answer to each question. Only staff can answer one for staff."""
     settings, before = recorded.program.settings, recorded.memory.variables
-    yield _expected(text, turn := results[recorded.memory.turns], before, recorded.program)
+    yield _expected(text, results[recorded.memory.turns], before, recorded.program)
     for step, following in zip(recorded.steps, recorded.steps[1:], strict=False):
         if not isinstance(step, Asking):
             continue
         if step.question.approver == "staff" or step.answer.ends_turn or following.number not in results:
             return
         word = (settings.yes_words if step.answer.outcome == "approved" else settings.no_words)[0]
-        before, turn = (
-            following.variables if step.afterwards is None else step.afterwards.variables,
-            results[following.number],
-        )
-        yield _expected(word, turn, before, recorded.program)
+        yield _expected(word, results[following.number], (step.afterwards or step).variables, recorded.program)
 
 
 def _expected(utterance: str, turn: TurnResult, before: Json, program: Program) -> Json:
@@ -165,14 +175,15 @@ def _ended(call: Outcome | ActionEvent) -> Json:
     return {"failure": call.failure.model_dump(exclude_defaults=True)} if call.failure else {"result": call.result}
 
 
-def _losses(recorded: RecordedTurn, message: Message, history: list[Json]) -> Iterator[str]:
-    """What a case has no place for."""
-    memory, contracts = recorded.memory, recorded.program.bundle.contracts.values()
+def _caveats(recorded: RecordedTurn, message: Message, turn: TurnResult) -> Iterator[str]:
+    """Why the case may not go as the turn did."""
+    memory = recorded.memory
+    if turn.error:
+        yield f"The turn failed ({turn.error}), so write what it should have done."
     if message.attachments or any(isinstance(event, UserMessage) and event.attachments for event in memory.history):
         yield "Its attachments are left out."
-    required = {name for contract in contracts for name in contract.requires}
-    if earlier := sorted(required.intersection(memory.ledger.succeeded) - {each.get("binding") for each in history}):
-        yield f"{', '.join(earlier)} had succeeded before, which this history does not show."
+    if recorded.program.untrusted and recorded.program.guarded and not recorded.is_first:
+        yield "The results in a case's history count as untrusted, so a guarded call may need a yes here."
     if memory.collecting:
         yield f"The agent was collecting {memory.collecting[1]}, and here it may begin in another topic."
     if any(isinstance(step, Calling) and step.job_id for step in recorded.steps):

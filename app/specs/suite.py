@@ -26,6 +26,8 @@ from turnstep.schemas.config import Config
 from turnstep.steps.selection import Selector
 from turnstep.worker import read_agent
 
+TEST_QUEUES = "turnstep-test-"
+
 
 class NoCaseChosen(CommandError):
     """`--only` leaves nothing of a spec."""
@@ -82,7 +84,7 @@ async def play_suite(
 ) -> tuple[list[Run], Connection]:
     """Play every case on each version, on a worker and a queue of this run's own."""
     plugin = SpecPlugin(suite.subjects, suite.config, live=live, hosted=suite.hosted)
-    queue = f"turnstep-test-{uuid.uuid4().hex[:12]}"
+    queue = f"{TEST_QUEUES}{uuid.uuid4().hex[:12]}"
     runs = []
     async with hosting(plugin, queue) as connection, ending(suite.hosted.connectors.values()):
         actions = "Actions are live." if live else "Actions are simulated."

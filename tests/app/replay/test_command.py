@@ -40,7 +40,7 @@ async def test_differences_are_grouped_by_cause_and_written_as_junit(replay, rec
         *(f"    {name}, turn {turn}: available when @variables.total < 0" for name in recorded for turn in (1, 2)),
         "",
         "error: nobody: there is no conversation of this id",
-        "Replayed 5 turns of 2 conversations: 1 went the same way, and 4 did not. "
+        "Replayed 5 turns of 2 conversations: 1 went the same way, and 4 did not. 1 conversation had an error. "
         "--ask would put 2 selections to a model again.",
     ]
     suite = ElementTree.parse(tmp_path / "out/r.xml").find("testsuite")

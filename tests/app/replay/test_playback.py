@@ -1,13 +1,15 @@
 """What a replay finds after an edit, and that it finds nothing after none."""
 
 import asyncio
+import sys
 
 import pytest
 
 from tests.app.replay import store
 from tests.app.replay.store import CONFIG, SCRIPT
 from tests.hosting import hosting
-from tests.people.office import AGENT, Office, until
+from tests.people.office import AGENT, Office
+from tests.polling import until
 from tests.promises.test_language import LINES, as_released, shop
 from tests.promises.test_stored import RELEASES
 from tests.scripting import loaded
@@ -131,9 +133,8 @@ async def test_a_new_variable_keeps_its_value_from_turn_to_turn(found):
 )
 async def test_an_edit_is_found_with_its_cause(found, old, new, small, large):
     for findings, wanted in zip(await found(old, new), (small, large), strict=True):
-        assert [(turn, text[: len(wanted[1])] if wanted else text) for turn, text in findings] == [wanted] * bool(
-            wanted
-        )
+        begun = [(turn, text[: len(wanted[1])] if wanted else text) for turn, text in findings]
+        assert begun == [wanted] * bool(wanted)
 
 
 async def test_a_removed_tool_is_found_in_every_turn_and_hides_no_later_difference(found):
@@ -152,6 +153,37 @@ async def test_a_new_guarded_input_is_judged_by_what_earlier_turns_read(found):
         "read_only = true", "read_only = true\nuntrusted = true", '> 100"', '> 100"\nguarded = ["reason"]'
     )
     assert small == [(2, "`refund` now needs a yes from the user")]
+
+
+AGENT_TABLE = "[bindings.Cancel]"
+
+
+@pytest.mark.parametrize(
+    ("setting", "kind", "cause"),
+    [
+        ('yes_words = ["ja"]', "difference", (2, 'the user\'s answer no longer counts as a yes: "Yes"')),
+        ("max_conversation_tokens = 70", "difference", (2, "the turn would now fail, and not ask for a yes")),
+        ("max_history_events = 2", "wording", (1, "the setting max_history_events of `desk` has changed")),
+    ],
+)
+async def test_a_changed_setting_is_found(found, setting, kind, cause):
+    _, large = await found(AGENT_TABLE, f"[agent.store]\n{setting}\n{AGENT_TABLE}", kind=kind)
+    assert cause in [(turn, text[: len(cause[1])]) for turn, text in large]
+
+
+async def test_a_result_that_no_longer_fits_its_outputs_is_found(found):
+    [(turn, text)], _ = await found("        total: number", "        total: boolean")
+    assert turn == 1 and text.startswith("the recorded result of `look_up` no longer fits its outputs: ")
+
+
+async def test_an_mcp_tool_keeps_what_its_server_said_of_it(temporal, queue, tmp_path):
+    server = RELEASES[0].parents[2] / "steps/actions/kinds/stock_server.py"
+    binding = f'kind = "mcp"\ncommand = "{sys.executable}"\nargs = ["{server}"]\ntool = "level"'
+    config = CONFIG.replace('kind = "python"\nfunction = "tests.app.replay.store:cancel"', binding)
+    async with store.shop(temporal, queue, tmp_path, config=config) as host:
+        runs = {"one": await host.runs(await store.buy(host, 40))}
+    [played] = await replayed(runs, Candidate.load(str(tmp_path / "store.agent")))
+    assert (played.turns, played.findings) == ([1, 2], [])
 
 
 async def test_other_words_are_reported_apart(found):
