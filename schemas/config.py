@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator, 
 from turnstep.schemas.answers import words_of
 from turnstep.schemas.bindings import Binding, Seconds
 from turnstep.schemas.frozen import Duration, Frozen, Json, added
-from turnstep.schemas.selection import ModelOptions
+from turnstep.schemas.selection import ModelOptions, uses_embeddings
 
 Api = Literal["responses", "chat", "json"]
 
@@ -73,17 +73,19 @@ class AgentSettings(ModelOptions):
             raise ValueError(f'"{min(both)}" is in `no_words`, so it cannot also be part of a yes')
         return self
 
-    @property
-    def uses_embeddings(self) -> bool:
-        return super().uses_embeddings or any(topic.uses_embeddings for topic in self.topics.values())
 
-    def window_steps_in(self, topic: str) -> bool:
-        tables = filter(None, [self, self.topics.get(topic)])
-        return not any("max_history_events" in table.model_fields_set for table in tables)
+def embeds(agent: AgentSettings) -> bool:
+    """Whether it, or one of its topics, uses embeddings."""
+    return any(map(uses_embeddings, [agent, *agent.topics.values()]))
 
-    @property
-    def bindings(self) -> list[str]:
-        return [name for name in (self.input_guard, self.output_guard, self.on_waiting) if name]
+
+def window_steps_in(agent: AgentSettings, topic: str) -> bool:
+    tables = filter(None, [agent, agent.topics.get(topic)])
+    return not any("max_history_events" in table.model_fields_set for table in tables)
+
+
+def bindings_of(agent: AgentSettings) -> list[str]:
+    return [name for name in (agent.input_guard, agent.output_guard, agent.on_waiting) if name]
 
 
 References = Annotated[

@@ -58,9 +58,9 @@ class ModelOptions(Frozen):
     router_min_margin: Annotated[float, Field(gt=0, le=1)] | None = added(None, format=2)
     """By how much the best score must lead every other."""
 
-    @property
-    def uses_embeddings(self) -> bool:
-        return self.router == "embedding" or self.shortlist_ranking == "hybrid"
+
+def uses_embeddings(options: ModelOptions) -> bool:
+    return options.router == "embedding" or options.shortlist_ranking == "hybrid"
 
 
 class Options(ModelOptions):

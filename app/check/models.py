@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from turnstep.app.check.findings import Finding
-from turnstep.schemas.config import Config
+from turnstep.schemas.config import Config, embeds
 from turnstep.steps.config.references import VARIABLE, ConfigError, Place
 from turnstep.steps.embeddings.sources import missing_extra
 
@@ -30,5 +30,5 @@ def faults(config: Config) -> Iterator[ConfigError]:
 def missing_extras(config: Config) -> Iterator[Finding]:
     local = os.environ.get("TURNSTEP_EMBEDDING_MODEL", "").strip() not in config.models
     for name, agent in config.agent.items():
-        if agent.uses_embeddings and (advice := missing_extra(local=local)):
+        if embeds(agent) and (advice := missing_extra(local=local)):
             yield Finding(None, "missing-extra", f"[agent.{name}] would leave every choice to the model, as {advice}")

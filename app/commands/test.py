@@ -59,10 +59,7 @@ def test(
         ours, comparison = runs[0], Comparison(*runs) if compare else None
         for text in view.failures(ours, connection.link):
             out.print(text, soft_wrap=True)
-        for part in (part for each in runs for part in view.summary(each)):
-            out.print(part)
-        for part in view.differences(comparison) if comparison else ():
-            out.print(part)
+        view.show(out, runs, comparison)
         return batches.Played(file, suite.name, ours, comparison)
 
     async def play_each(batch: batches.Batch, at_once: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 
 from turnstep.app.doctor.findings import Finding, Part, Trial
-from turnstep.schemas.config import Config
+from turnstep.schemas.config import Config, embeds
 from turnstep.steps.config.settings import Settings
 from turnstep.steps.embeddings.service import ActionTexts, Embeddings
 from turnstep.steps.embeddings.sources import NoEmbeddings
@@ -15,7 +15,7 @@ _DOWNLOAD_SECONDS = 3600  # `--timeout` ends it sooner.
 
 
 def embedding_parts(settings: Settings, config: Config) -> Iterator[Part]:
-    if settings.embedding_model or any(agent.uses_embeddings for agent in config.agent.values()):
+    if settings.embedding_model or any(map(embeds, config.agent.values())):
         way_out = "Check TURNSTEP_EMBEDDING_MODEL, or raise --timeout for its download."
         yield Part("embeddings", _embeddings(settings, config), way_out)
 

@@ -14,7 +14,7 @@ from turnstep.app.specs.document import Node, way_out
 from turnstep.app.specs.values import ANY
 from turnstep.schemas.agent import Action, Agent, Escalate, SetVariables, Variable
 from turnstep.schemas.bundle import Bundle
-from turnstep.schemas.config import AgentSettings, Config
+from turnstep.schemas.config import AgentSettings, Config, bindings_of
 from turnstep.schemas.value_types import SCALARS
 from turnstep.steps.actions.catalog import Catalog
 from turnstep.steps.config.file import load_config
@@ -138,7 +138,7 @@ class Names:
             self.wrappers.setdefault(action.name, [])
             self._add_outputs(action.name, action)
         checks = [contract.rules.check for contract in program.bundle.contracts.values()]
-        for name in filter(None, [*checks, *program.settings.bindings]):
+        for name in filter(None, [*checks, *bindings_of(program.settings)]):
             for spelling in (name, name.rpartition(".")[2]):
                 self.outputs.setdefault(spelling, {})
         for tool in subject.tools:

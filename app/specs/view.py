@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -22,7 +23,7 @@ _STYLES: dict[Verdict, str] = {"passed": "green", "failed": "red", "error": "bol
 @contextmanager
 def progress(console: Console, source: str, total: int) -> Iterator[Callable[[Case, Trial], None]]:
     """A line for each trial as it ends and, on a terminal, a bar below them."""
-    console.print(plain(source, "bold"))
+    console.print(plain(source, "bold"), soft_wrap=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("", total=total)
@@ -52,7 +53,13 @@ def failures(run: Run, link: Callable[[str], str | None]) -> Iterator[Text]:
             yield plain(f"  {link(trial.conversation_id) or f'turnstep trace {trial.conversation_id}'}", "dim")
 
 
-def summary(run: Run) -> Iterator[RenderableType]:
+def show(console: Console, runs: list[Run], comparison: Comparison | None) -> None:
+    """The sums. Only the terminal wraps a line of text, so that a path in it can be copied or searched for."""
+    for part in chain(*map(_summary, runs), _differences(comparison) if comparison else ()):
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def _summary(run: Run) -> Iterator[RenderableType]:
     yield plain(f"\n{run.source}", "bold")
     if len(run.trials) > len(run.results):
         table = _table("case", "passed")
@@ -103,7 +110,7 @@ def _choices(run: Run) -> Iterator[RenderableType]:
         yield plain(f"  {count} left to the model, as {reason}", "dim")
 
 
-def differences(comparison: Comparison) -> Iterator[RenderableType]:
+def _differences(comparison: Comparison) -> Iterator[RenderableType]:
     ours, theirs = comparison.ours, comparison.theirs
     yield plain(f"\nA  {ours.source}: {_rate(ours)}\nB  {theirs.source}: {_rate(theirs)}", "bold")
     if not comparison.changed:

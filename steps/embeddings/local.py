@@ -22,6 +22,7 @@ class LocalModel:
     """A text's vector is the mean of its tokens'. Making one blocks, and may download."""
 
     def __init__(self, name: str, *, download: bool = True) -> None:
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A sentence is too small to share out, and idle threads spin.
         try:

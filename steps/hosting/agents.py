@@ -12,7 +12,7 @@ from turnstep.schemas.agent import Agent, actions_of
 from turnstep.schemas.background import RECORD_TURN
 from turnstep.schemas.bundle import EDITION, LOAD_AGENT, Bundle
 from turnstep.schemas.calls import Contract
-from turnstep.schemas.config import AgentSettings
+from turnstep.schemas.config import AgentSettings, bindings_of, embeds
 from turnstep.schemas.connected import with_user_message
 from turnstep.schemas.names import suggestion
 from turnstep.steps.config.references import Place, import_reference
@@ -79,7 +79,7 @@ class Agents:
         return list(map(self._packed_one, self._bundles))
 
     def packed_with_embeddings(self) -> list[str]:
-        return [self._packed_one(name) for name, bundle in self._bundles.items() if bundle.settings.uses_embeddings]
+        return [self._packed_one(name) for name, bundle in self._bundles.items() if embeds(bundle.settings)]
 
     def _packed_one(self, name: str) -> str:
         if name not in self._packed:
@@ -91,7 +91,9 @@ def with_contracts(bundle: Bundle, contract: Callable[[str], Contract | None]) -
     """The bundle with the contracts of all that it can call: its actions, their checks, and its guards."""
     targets = _targets(bundle.agent)
     checks = [found.rules.check for target in targets if (found := contract(target)) and found.rules.check]
-    contracts = {name: found for name in (*targets, *checks, *bundle.settings.bindings) if (found := contract(name))}
+    contracts = {
+        name: found for name in (*targets, *checks, *bindings_of(bundle.settings)) if (found := contract(name))
+    }
     return bundle.model_copy(update={"agent": with_user_message(bundle.agent, contracts.get), "contracts": contracts})
 
 

@@ -22,7 +22,7 @@ from turnstep.schemas.calls import Contract
 from turnstep.schemas.expressions import Template
 from turnstep.schemas.frozen import Json
 from turnstep.schemas.names import readable
-from turnstep.schemas.selection import CustomAction, ModelOptions, digest_of
+from turnstep.schemas.selection import CustomAction, ModelOptions, digest_of, uses_embeddings
 from turnstep.schemas.statements import Collect, If, Instruct, Placed, Statement, Transition, walk
 from turnstep.workflows.turn.parameters import Chain, model_schema, variables_schema, with_chained
 
@@ -105,7 +105,7 @@ class Program:
 
     def tools_to_embed(self) -> list[CustomAction]:
         """Those of the topics that use embeddings."""
-        names = [name for name in self.topics if ModelOptions(**self._options(name)).uses_embeddings]
+        names = [name for name in self.topics if uses_embeddings(ModelOptions(**self._options(name)))]
         return [tool.definition for name in names for tool in self.topics[name].tools]
 
     def _digest(self, topic: str, offered: tuple[str, ...]) -> str | None:

@@ -10,6 +10,7 @@ and it is in no history from which a value could be vouched for.
 from pydantic_core import to_json
 
 from turnstep.schemas import limits
+from turnstep.schemas.config import window_steps_in
 from turnstep.schemas.conversation import Memory, Summary
 from turnstep.schemas.events import ActionEvent, Event, UserMessage
 from turnstep.schemas.frozen import size_of
@@ -37,7 +38,7 @@ def shown(program: Program, memory: Memory, topic: CompiledTopic) -> list[Event]
     room = limits.WINDOW_BYTES - sum(map(size_of, notes))
     # Without all of this turn's events, the model would repeat an action that it has already called.
     kept = window(memory.history, events, max_tokens=tokens, max_bytes=room, whole_turn=True)
-    if program.settings.window_steps_in(topic.name):
+    if window_steps_in(program.settings, topic.name):
         summarized = memory.forgotten + summary.covers if program.settings.summarize else None
         kept = in_steps(kept, memory.forgotten + len(memory.history) - len(kept), summarized=summarized)
     return [*notes, *kept]

@@ -55,6 +55,15 @@ def test_a_failure_is_shown_with_its_trace_and_reported_to_programs(write_spec, 
     assert [check["verdict"] for check in report["cases"][0]["trials"][0]["checks"]] == ["passed", "not evaluated"]
 
 
+def test_a_long_path_is_never_broken_across_lines(write_spec, temporal):
+    spec, script = write_spec("- {utterance: A, expectedTopic: money}\n"), Path("a long way down " * 9, "bank.agent")
+    script.parent.mkdir()
+    script.write_bytes(Path("bank.agent").read_bytes())
+    with ScriptedModel(by_description) as model:
+        done = run_test(model, temporal, spec, "--agent", script, "--compare", script)
+    assert (done.returncode, done.stdout.count(str(script)), done.stderr.count(str(script))) == (0, 4, 2)
+
+
 def test_a_comparison_lists_the_changed_cases_and_weighs_them(write_spec, temporal):
     cases = "".join(f"- {{utterance: Case {n}, expectedTopic: money}}\n" for n in range(6))
     spec = write_spec(cases + "- {utterance: Same, expectedTopic: desk, contextVariables: {name: member, value: no}}\n")

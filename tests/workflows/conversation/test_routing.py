@@ -10,6 +10,7 @@ from turnstep.app.trace_view import turn_view
 from turnstep.schemas import Agent, AgentSettings, Topic
 from turnstep.schemas.agent import Tool
 from turnstep.schemas.bundle import Bundle
+from turnstep.schemas.config import embeds
 from turnstep.schemas.statements import Transition
 from turnstep.steps import load_config
 from turnstep.testing import call, say
@@ -78,4 +79,4 @@ def test_a_topics_own_options_win_also_where_the_agent_sets_none():
 def test_the_manuals_configuration_is_sound(tmp_path):
     page = (Path(__file__).parents[3] / "docs/guides/route-without-a-model.md").read_text(encoding="utf-8")
     (file := tmp_path / "turnstep.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)))
-    assert load_config(file).agent["helpdesk"].uses_embeddings
+    assert embeds(load_config(file).agent["helpdesk"])
