@@ -1,7 +1,7 @@
 """Why a step is not the recorded one, in words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,7 +16,7 @@ from turnstep.schemas.config import AgentSettings
 from turnstep.schemas.consent import Confirmation
 from turnstep.schemas.events import ActionEvent, Ledger
 from turnstep.schemas.selection import SEND_MESSAGE, SelectionRequest
-from turnstep.schemas.statements import Placed, Set, Transition, walk
+from turnstep.schemas.statements import Placed, Set, Transition
 from turnstep.steps.json_schema.schema import InvalidParameters, check
 from turnstep.steps.selection.withholding import Withholding
 from turnstep.workflows.turn import variables
@@ -181,11 +181,11 @@ def _doing(step: Step) -> str:
 def _transition_to(destination: str, turn: Turn) -> str:
     moves: list[Placed] = []
     for topic in (each for each in turn.program.agent.topics if each.name == turn.came_from):
-        moves += [each for each in walk(topic.statements()) if isinstance(each, Transition) and each.to == destination]
+        moves += [each for each in topic.statements() if isinstance(each, Transition) and each.to == destination]
         moves += [tool for tool in tools_of(topic) if isinstance(tool.does, Transition) and tool.does.to == destination]
     return _by_line(moves)
 
 
-def _by_line(places: list[Any]) -> str:
+def _by_line(places: Sequence[Placed]) -> str:
     lines = {place.at[0] for place in places if place.at}
     return f" by line {lines.pop()}" if len(lines) == 1 else ""
