@@ -20,6 +20,7 @@ from turnstep.schemas.statements import Placed, Set, Transition
 from turnstep.steps.json_schema.schema import InvalidParameters, check
 from turnstep.steps.selection.withholding import Withholding
 from turnstep.workflows.turn import variables
+from turnstep.workflows.turn.effects import Verdict
 from turnstep.workflows.turn.expressions import clip
 from turnstep.workflows.turn.program import Program
 from turnstep.workflows.turn.selection import closed_gate
@@ -126,6 +127,17 @@ def other_answer(was: Asking, *settings: AgentSettings) -> Cause | None:
     if was.said is None or before == now:
         return None
     return f"the user's answer no longer counts as a {'yes' if before else 'no'}", _shown(was.said)
+
+
+def other_expiry(was: Asking, before: AgentSettings, now: AgentSettings) -> Cause | None:
+    if before.confirm_seconds == now.confirm_seconds or not isinstance(was.answer, Verdict):
+        return None
+    detail = f"it waited {was.seconds:.0f} s, and confirm_seconds is {now.confirm_seconds:g}"
+    if was.answer.outcome != "lapsed" and was.seconds >= now.confirm_seconds:
+        return f"the question for `{was.name}` would now lapse before its answer", detail
+    if was.answer.outcome == "lapsed" and not was.answer.cause and was.seconds < now.confirm_seconds:
+        return f"the question for `{was.name}` would not have lapsed yet", detail
+    return None
 
 
 def change(was: Any, now: Any) -> str:

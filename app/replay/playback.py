@@ -118,10 +118,11 @@ class _Playback:
 
     async def confirm(self, question: Confirmation) -> Verdict:
         was, memory = self._reach(Asking.of(self._turn, question)), self._turn.memory
-        for cause in causes.other_words(was, question, self._recorded.program.settings, self._program.settings):
+        settings = self._recorded.program.settings, self._program.settings
+        for cause in causes.other_words(was, question, *settings):
             self._note(*cause)
-        if misread := causes.other_answer(was, self._recorded.program.settings, self._program.settings):
-            self._stop(*misread)
+        if other_end := causes.other_expiry(was, *settings) or causes.other_answer(was, *settings):
+            self._stop(*other_end)
         verdict: Verdict = self._answer(was)
         written = {name: value for name, value in was.afterwards.variables.items() if value != was.variables[name]}
         memory.variables = {name: written.get(name, value) for name, value in memory.variables.items()}

@@ -128,8 +128,9 @@ class _NotedEffects:
         self.real.launch(launch, label)
 
     async def confirm(self, question: Confirmation) -> Verdict:
-        verdict = await self._answered(step := Asking.of(self.turn, question), self.real.confirm(question))
-        progress = self.dispatcher.progress()
+        step, began = Asking.of(self.turn, question), self.now()
+        verdict = await self._answered(step, self.real.confirm(question))
+        step.seconds, progress = self.now() - began, self.dispatcher.progress()
         step.said, step.afterwards = progress.message if progress else None, copy_of(self.turn.memory)
         return verdict
 

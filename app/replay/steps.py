@@ -76,6 +76,8 @@ class Asking(Step):
     events_before: int
     said: str | None = None
     """The user's answer, if it came as a message."""
+    seconds: float = 0
+    """How long it waited."""
     afterwards: Memory | None = None
     """The host can write variables and speak while a question waits."""
 

@@ -11,9 +11,10 @@ from tests.hosting import hosting
 from tests.people.office import AGENT, Office
 from tests.polling import until
 from tests.promises.test_language import LINES, as_released, shop
-from tests.promises.test_stored import RELEASES
+from tests.promises.test_stored import RELEASES, history_in
 from tests.scripting import loaded
 from tests.workflows.turn.test_callbacks import script as callbacks
+from turnstep import agentscript
 from turnstep.app.replay import playback, recording, sources
 from turnstep.app.replay.candidate import Candidate
 from turnstep.schemas import Agent, Config
@@ -163,12 +164,27 @@ AGENT_TABLE = "[bindings.Cancel]"
     [
         ('yes_words = ["ja"]', "difference", (2, 'the user\'s answer no longer counts as a yes: "Yes"')),
         ("max_conversation_tokens = 70", "difference", (2, "the turn would now fail, and not ask for a yes")),
+        ("confirm_seconds = 0.000001", "difference", (2, "the question for `refund` would now lapse before its answer")),
         ("max_history_events = 2", "wording", (1, "the setting max_history_events of `desk` has changed")),
     ],
 )
 async def test_a_changed_setting_is_found(found, setting, kind, cause):
     _, large = await found(AGENT_TABLE, f"[agent.store]\n{setting}\n{AGENT_TABLE}", kind=kind)
     assert cause in [(turn, text[: len(cause[1])]) for turn, text in large]
+
+
+async def test_a_shorter_wait_that_every_answer_met_shows_nothing(found):
+    assert await found(AGENT_TABLE, f"[agent.store]\nconfirm_seconds = 600\n{AGENT_TABLE}") == [[], []]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+async def test_a_question_that_lapsed_is_found_once_it_may_wait_longer(release):
+    config = load_config(RELEASES[0].parents[1] / "everything.toml")
+    config.agent["everything"] = config.agent["everything"].model_copy(update={"confirm_seconds": 900})
+    candidate = Candidate(agentscript.load(RELEASES[0].parents[1] / "everything.agent"), config)
+    runs = [history_in(file) for file in sorted(release.glob("conversation.*"))]
+    [played] = await replayed({"conversation": runs}, candidate)
+    assert [each.cause for each in played.findings] == ["the question for `charge` would not have lapsed yet"]
 
 
 async def test_a_result_that_no_longer_fits_its_outputs_is_found(found):
