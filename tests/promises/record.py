@@ -9,6 +9,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.testing import WorkflowEnvironment
@@ -25,6 +26,7 @@ from turnstep.schemas import AgentSettings, Config
 from turnstep.steps import load_config
 from turnstep.testing import ScriptedModel, call, delayed, raw, say, together
 from turnstep.worker import TurnstepPlugin
+from turnstep.workflows import room
 from turnstep.workflows.conversation import display
 
 HERE = Path(__file__).parent
@@ -108,6 +110,17 @@ async def long_and_lean(host, ferry):
     return talk
 
 
+async def paused(host):
+    """A turn whose steps do not fit one workflow task. A replay goes by markers, so a small limit stands for 3 MB."""
+    talk = host.conversation("paused", agent="lean")
+    host.model.script(call("timetable"), OK, call("bye"))
+    with mock.patch.object(room, "TASK_BYTES", 1):
+        await talk.send("Hello")
+        await talk.send("Goodbye")
+    await host.client.get_workflow_handle(talk.id).result()
+    return talk
+
+
 async def embeddings(host, ferry):
     handles, bindings = [], ["Weather", "Timetable", "Claim", "Unbound"]
     for name, task_queue, local in [("embedded", None, False), ("remote", QUEUE, False), ("local", None, True)]:
@@ -182,6 +195,7 @@ async def main(folder):
             async with Worker(client, task_queue=QUEUE, workflows=[Claim, Embedding], activities=[timetable]):
                 host = Host(client, QUEUE, "everything", model)
                 played = [await conversation(host, ferry), *await endings(host), *await embeddings(host, ferry)]
+                played.append(await paused(host))
                 played.append(await long_and_lean(host, ferry))  # It comes last, since it leaves answers over.
             folder.mkdir(parents=True)
             for name, each in ({each.id: each for each in played} | with_people).items():

@@ -90,6 +90,11 @@ def test_the_newest_histories_take_every_kind_of_step():
     assert {*promised, *(f"event {name}" for name in STEPS)} - taken == set()
 
 
+def test_the_newest_histories_hold_a_pause_between_workflow_tasks():
+    markers = [event.marker_recorded_event_attributes.details for event in events_in(RELEASES[-1])]
+    assert any(b'"pause-' in each["patch-data"].payloads[0].data for each in markers if "patch-data" in each)
+
+
 @each_release
 def test_stored_turns_and_agents_open_whole(release):
     events = events_in(release)
