@@ -33,7 +33,7 @@ from turnstep.steps.embeddings.sources import NoEmbeddings, texts_of
 from turnstep.steps.hosting.health import heartbeating
 from turnstep.steps.models.model import Model, OnText
 from turnstep.steps.models.named import Models, NamedModel
-from turnstep.steps.selection.abridging import abridged, may_abridge
+from turnstep.steps.selection.abridging import abridged, as_stored, may_abridge
 from turnstep.steps.selection.cache import SelectionCache
 from turnstep.steps.selection.errors import InvalidRequest, InvalidSelection
 from turnstep.steps.selection.fallback import first_to_answer
@@ -72,7 +72,8 @@ class Selector:
     async def activity(self, request: Any) -> Selection:
         """Takes plain JSON: a request that Temporal failed to decode would be retried, and its fault not named."""
         given = validated(SelectionRequest, request, "request")
-        return await self._observed(self._with_actions(given), abridge=self._abridges and may_abridge(given))
+        selection = await self._observed(self._with_actions(given), abridge=self._abridges and may_abridge(given))
+        return as_stored(given, selection)
 
     async def select(self, request: SelectionRequest) -> Selection:
         """Raises `InvalidRequest`, `InvalidSelection`, `ModelRejected` or `ModelUnavailable`."""

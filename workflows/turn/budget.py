@@ -22,7 +22,8 @@ def spent_on(request: SelectionRequest, selection: Selection) -> int:
     """A server that reports no usage must not lift the budget, so then it is an estimate."""
     if selection.cached or is_routed(selection):
         return 0
-    return _tokens_of(selection.usage) or tokens_in([request, selection.parameters])
+    answer = {"text": selection.text} if selection.is_reply else selection.parameters
+    return _tokens_of(selection.usage) or tokens_in([request, answer])
 
 
 async def allows(turn: Turn, call: Invocation) -> None:

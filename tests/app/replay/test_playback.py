@@ -164,7 +164,11 @@ AGENT_TABLE = "[bindings.Cancel]"
     [
         ('yes_words = ["ja"]', "difference", (2, 'the user\'s answer no longer counts as a yes: "Yes"')),
         ("max_conversation_tokens = 70", "difference", (2, "the turn would now fail, and not ask for a yes")),
-        ("confirm_seconds = 0.000001", "difference", (2, "the question for `refund` would now lapse before its answer")),
+        (
+            "confirm_seconds = 0.000001",
+            "difference",
+            (2, "the question for `refund` would now lapse before its answer"),
+        ),
         ("max_history_events = 2", "wording", (1, "the setting max_history_events of `desk` has changed")),
     ],
 )

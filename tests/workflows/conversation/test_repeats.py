@@ -83,3 +83,14 @@ async def test_a_run_holds_instructions_and_unchanged_variables_once_and_all_rea
         results = [each.data.decode() for outcome in outcomes for each in outcome.success.payloads]
         held = [(INSTRUCTIONS in text, ADDRESS in text) for text in results if '"replies"' in text]
         assert held[0] == (True, True) and set(held[1:]) == {(False, False)}
+
+
+async def test_a_lean_selection_holds_its_reply_once_and_no_default(temporal, queue):
+    async with hosting(temporal, queue, AGENT, lambda _: say("It left on Monday."), lean=True) as host:
+        turn = await (conversation := host.conversation(queue)).send("Where is it?")
+        [run] = await host.runs(conversation)
+    markers = [event.marker_recorded_event_attributes.details for event in run.events]
+    results = [json.loads(each["result"].payloads[0].data) for each in markers if "result" in each]
+    [stored] = [each for each in results if "action_id" in each]
+    assert turn.reply == stored["text"] == "It left on Monday."
+    assert not stored.keys() & {"parameters", "prompt", "withheld", "cached"}
