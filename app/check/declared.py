@@ -1,10 +1,12 @@
 """Checking what is declared in Python or in the configuration. This imports the user's modules."""
 
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from turnstep.agentscript import fragments
 from turnstep.agentscript.diagnostics import Diagnostic
@@ -16,7 +18,7 @@ from turnstep.schemas.agent import Agent
 from turnstep.schemas.config import Config
 from turnstep.schemas.names import suggestion
 from turnstep.steps.actions.catalog import Catalog
-from turnstep.steps.actions.declare import declared_terms
+from turnstep.steps.actions.declare import declared_terms, name_of
 from turnstep.steps.config.file import load_config
 from turnstep.steps.config.references import ConfigError, import_reference
 
@@ -73,16 +75,25 @@ def _declared_in(reference: str, folder: Path, catalog: Catalog | None, compare:
         members = vars(found) if inspect.ismodule(found) else {"": found}
         functions = [member for member in members.values() if declared_terms(member)]
         own = Catalog(Config(), fragments, modules={Path(module).stem: functions})
+        agents = {name: member for name, member in members.items() if isinstance(member, Agent)}
+        for_agents = _with_actions_of(import_reference(module, folder.absolute()), catalog) if agents else None
     except ConfigError as error:
         yield failed(reference, "unreadable", str(error))
         return
-    agents = {name: member for name, member in members.items() if isinstance(member, Agent)}
     if functions:
         yield Checked(reference, diagnostics(bindings.check(own, compare), reference))
     for name, agent in agents.items():
         file = f"{reference}:{name}" if name else reference
-        # With no configuration to say otherwise, the actions beside an agent are the ones that it means.
-        found_in = findings(agent, catalog or (own if functions else None), compare)
-        yield Checked(file, diagnostics(found_in, file), agent, catalog)
+        yield Checked(file, diagnostics(findings(agent, for_agents, compare), file), agent, catalog)
     if not functions and not agents:
         yield failed(reference, "unreadable", "this holds no Agent, and no function marked with @action")
+
+
+def _with_actions_of(module: ModuleType, catalog: Catalog | None) -> Catalog | None:
+    """A program hands its plugin the actions beside its agent. If the configuration hosts it, nobody does."""
+    config, name = catalog.config if catalog else Config(), module.__name__.rpartition(".")[2]
+    if any(re.search(rf"(^|[./]){re.escape(name)}(\.py)?:", each) for each in config.agents):
+        return catalog
+    actions = [each for each in vars(module).values() if declared_terms(each)]
+    unbound = [each for each in actions if not (catalog and catalog.find(name_of(each)))]
+    return Catalog(config, fragments, modules={name: unbound}) if unbound else catalog

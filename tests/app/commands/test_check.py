@@ -214,3 +214,22 @@ def test_a_mistake_under_models_is_found_without_the_environment(run):
     assert 'models.small.fallback: no model "lagre"; did you mean "large"?' in done.output
     assert "models.small.base_url" in done.output and "2 errors" in done.output
     assert done.exit_code == 1
+
+
+@pytest.mark.parametrize("reference", ["{}.py", "{}:desk"])
+@pytest.mark.parametrize(
+    ("config", "unbound"),
+    [
+        (None, False),
+        ("[agent.desk]\nlean = true", False),
+        ('agents = ["{0}:desk"]\nmodules.shop = "{0}"', False),
+        ('agents = ["{0}:desk"]', True),
+    ],
+    ids=["no configuration", "only settings", "hosted with its actions", "hosted without them"],
+)
+def test_an_agent_has_the_actions_beside_it_unless_the_configuration_hosts_it(run, module, reference, config, unbound):
+    files = {f"{module}.py": MODULE} | ({"turnstep.toml": config.format(module)} if config else {})
+    found = codes(run(reference.format(module), "--format", "json", files=files))
+    [of_agent] = [each for file, each in found.items() if file.endswith(":desk")]
+    of_topic, of_action = ["missing-description"], ["missing-description", "unbound-target"]
+    assert sorted(of_agent) == of_topic + of_action * unbound
