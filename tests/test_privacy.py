@@ -216,8 +216,13 @@ async def test_every_command_takes_the_codec_from_its_variable(temporal, queue, 
     with ScriptedModel(lambda _: say("hush reply")) as model:
         bare = model.environment | {"TEMPORAL_ADDRESS": temporal, "TURNSTEP_TASK_QUEUE": queue}
         environment = bare | {"TURNSTEP_CODEC": "sealed:Codec"}
-        async with worker_process(tmp_path, environment, (*CLI, "worker")), serving(tmp_path, environment) as http:
-            await http.post(f"/v1/conversations/{queue}/messages", json={"text": "hush message"})
+        async with (
+            worker_process(tmp_path, environment, (*CLI, "worker")) as worker,
+            serving(tmp_path, environment) as http,
+        ):
+            await worker.logged("Ready on")
+            response = await http.post(f"/v1/conversations/{queue}/messages", json={"text": "hush message"})
+            assert response.status_code == 200, response.text
         chatted, tested, traced, captured, replayed, *locked_out = await asyncio.gather(
             turnstep(tmp_path, environment, "chat", "shop.agent", "--json", typed="hush message\n"),
             turnstep(tmp_path, environment, "test", "spec.yaml"),

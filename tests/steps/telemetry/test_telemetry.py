@@ -229,11 +229,13 @@ async def test_a_request_to_the_server_continues_its_callers_trace(tmp_path, env
         httpx2.AsyncClient(trust_env=False, timeout=90) as http,
     ):
         await until(lambda: server.reading.done() or any("/openapi.json" in line for line in server.lines))
-        await http.post(
+        await worker.logged("Ready on")  # or the server answers that no worker polls
+        response = await http.post(
             f"http://127.0.0.1:{port}/v1/conversations/{queue}/messages",
             json={"text": "private question"},
             headers={"traceparent": f"00-{'ab' * 16}-{caller}-01"},
         )
+        assert response.status_code == 200, response.text
         await asyncio.gather(stop(server), stop(worker))
     [request] = [span for span in receiver.spans if span.parent == caller]
     assert (request.service, receiver.tree(request.id)) == ("server", ["invoke_agent shop", SELECTION])
