@@ -90,7 +90,7 @@ def _declared_in(reference: str, folder: Path, catalog: Catalog | None, compare:
 
 
 def _with_actions_of(module: ModuleType, catalog: Catalog | None) -> Catalog | None:
-    """A program hands its plugin the actions beside its agent. If the configuration hosts it, nobody does."""
+    """A program hands its plugin the actions beside its agent, but a worker has only those of its configuration."""
     config, name = catalog.config if catalog else Config(), module.__name__.rpartition(".")[2]
     if any(re.search(rf"(^|[./]){re.escape(name)}(\.py)?:", each) for each in config.agents):
         return catalog
